@@ -1,0 +1,2 @@
+_target_: latent_ood.aggregation.Lilo
+objective: derived  # printed: G as the paper prints it

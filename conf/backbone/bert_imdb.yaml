@@ -1,0 +1,5 @@
+defaults:
+  - base
+  - _self_
+
+name: fabriceyhc/bert-base-uncased-imdb

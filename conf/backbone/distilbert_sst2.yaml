@@ -1,0 +1,5 @@
+defaults:
+  - base
+  - _self_
+
+name: distilbert/distilbert-base-uncased-finetuned-sst-2-english

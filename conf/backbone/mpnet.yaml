@@ -1,0 +1,5 @@
+defaults:
+  - base
+  - _self_
+
+name: sentence-transformers/all-mpnet-base-v2

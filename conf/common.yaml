@@ -1,0 +1,21 @@
+# What every command shares: one Hydra set-up, with logging left to the package.
+defaults:
+  - _self_
+
+hydra:
+  job:
+    chdir: false
+  run:
+    dir: outputs/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  sweep:
+    dir: multirun/${now:%Y-%m-%d}/${now:%H-%M-%S-%f}
+  help:
+    template: |
+      ${hydra.help.header}
+      == Groups (group=option) ==
+
+      $APP_CONFIG_GROUPS
+      == Settings (key=value) ==
+
+      $CONFIG
+      Add -m to sweep over comma-separated values. --hydra-help lists Hydra's own flags.

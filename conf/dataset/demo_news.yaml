@@ -1,0 +1,4 @@
+# Model-written.
+bundled: news
+text_column: text
+ood_test: [demo_film_reviews]

@@ -1,0 +1,3 @@
+hub: bentrevett/multi30k
+text_column: en
+splits: {validation: null}

@@ -1,0 +1,3 @@
+hub: SetFit/TREC-QC
+text_column: text
+label_column: label_coarse

@@ -1,0 +1,2 @@
+_target_: latent_ood.detectors.Energy
+temperature: 1.0

@@ -1,0 +1,2 @@
+_target_: latent_ood.detectors.Fusion
+seed: ${seed}

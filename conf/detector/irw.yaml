@@ -1,0 +1,6 @@
+_target_: latent_ood.detectors.IRW
+aggregation: ${aggregation}
+pooling: ${pooling}
+directions: 1000
+whiten: true
+seed: ${seed}

@@ -1,0 +1,13 @@
+# @package _global_
+defaults:
+  - override /aggregation: last
+
+pooling: mean
+detector:
+  _target_: latent_ood.detectors.Mahalanobis
+  aggregation: ${aggregation}
+  pooling: ${pooling}
+  normalize: true
+  covariance: tied  # per_class: as in the paper
+  shrinkage: auto  # Ledoit-Wolf; or 0 to 1
+  seed: ${seed}

@@ -1,0 +1,2 @@
+_target_: latent_ood.detectors.ViM
+dimensions: null  # null: half the width

@@ -1,0 +1,29 @@
+defaults:
+  - common
+  - sources
+  - _self_
+  - backbone: minilm
+  - aggregation: mean
+  - detector: fusion
+  - trainer: default
+  - experiment: null
+  - override hydra/job_logging: none
+  - override hydra/hydra_logging: none
+
+in_dist: ???
+output: guard
+overwrite: false
+false_rejection_rate: 0.05
+calibration: null  # rows that the model has not seen; null: the validation split, else held-back rows
+unseen: false  # true: the backbone, though trained elsewhere, never saw in_dist
+ood_train: null
+ood_flags: []
+pooling: cls
+max_train: 20000
+
+hydra:
+  output_subdir: null
+  run:
+    dir: .
+  help:
+    header: "latent-ood fit: fit, calibrate and save a guard.\n"

@@ -1,0 +1,13 @@
+# What the commands that open a saved guard share.
+defaults:
+  - reading
+  - _self_
+
+guard: ???
+input: ???
+output: ???
+false_rejection_rate: null  # null: the guard's own
+backbone:
+  name: null  # where the guard's model is now, if it has moved
+  trust_remote_code: false
+trusted_classes: []  # import paths of your own detector's classes

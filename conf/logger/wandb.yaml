@@ -1,0 +1,3 @@
+mode: offline  # online needs `wandb login`
+project: latent-ood
+entity: null

@@ -1,0 +1,11 @@
+# What the commands that learn from a corpus share.
+defaults:
+  - reading
+  - _self_
+
+label_column: null  # none: ignore the labels
+known_classes: null  # a fraction, a list, or "model" for those that train.py used
+test_share: 0.2  # of a source that has only one table
+data_dir: ${oc.env:LATENT_OOD_DATA,null}
+cache_dir: ${oc.env:LATENT_OOD_CACHE,null}
+seed: 0

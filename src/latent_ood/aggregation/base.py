@@ -1,0 +1,40 @@
+"""What an aggregation is, and the two that have nothing to learn."""
+
+from collections.abc import Sequence
+from typing import Self
+
+from torch import Tensor
+
+from latent_ood.component import Component
+
+
+class Aggregation(Component):
+    """Maps states [texts, L, width], of layers 1 to L, to vectors [texts, width]."""
+
+    @property
+    def needs_ood(self) -> bool:
+        return False
+
+    def candidates(self) -> Sequence["Aggregation"]:
+        """The settings among which a detector should choose on held-back rows."""
+        return [self]
+
+    def fit(self, reference: Tensor, ood: Tensor | None = None) -> Self:
+        return self
+
+    def __call__(self, states: Tensor) -> Tensor:
+        raise NotImplementedError
+
+
+class Mean(Aggregation):
+    """z = (1/L) Σ_l h_l (Colombo et al. 2022)."""
+
+    def __call__(self, states: Tensor) -> Tensor:
+        return states.mean(1)
+
+
+class Last(Aggregation):
+    """z = h_L."""
+
+    def __call__(self, states: Tensor) -> Tensor:
+        return states[:, -1]

@@ -1,0 +1,1 @@
+"""From texts to `Latents`: loading a model, batching, pooling, and fine-tuning."""

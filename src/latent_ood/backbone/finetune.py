@@ -1,0 +1,179 @@
+"""Fine-tuning a backbone as a classifier, with Lightning."""
+
+import logging
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from pytorch_lightning import Callback, LightningModule, Trainer
+from pytorch_lightning.callbacks import EarlyStopping, ModelCheckpoint
+from torch import Tensor
+from torch.utils.data import DataLoader
+from transformers import get_linear_schedule_with_warmup
+
+from latent_ood.backbone.batching import Batcher, padded
+from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.backbone.loading import load_for_training, load_tokenizer, quiet_transformers, token_limit
+from latent_ood.backbone.trainers import quiet_trainer
+from latent_ood.errors import LatentOODError, number, whole
+from latent_ood.metrics import classification_metrics
+from latent_ood.progress import progress_bar
+
+log = logging.getLogger(__name__)
+
+_PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
+Labelled = tuple[Sequence[str], Sequence[int]]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    epochs: int = 3
+    batch_size: int = 32
+    learning_rate: float = 5e-5
+    head_learning_rate: float = 1e-3
+    weight_decay: float = 0.01
+    warmup: float = 0.1
+    patience: int = 2
+
+    def __post_init__(self) -> None:
+        for name in ("epochs", "batch_size", "patience"):
+            whole(name, getattr(self, name))
+        for name in ("learning_rate", "head_learning_rate"):
+            number(name, getattr(self, name))
+        for name in ("weight_decay", "warmup"):
+            number(name, getattr(self, name), 0, 1, closed=True)
+
+
+def grouped_batches(lengths: Sequence[int], batch_size: int, seed: Sequence[int]) -> list[list[int]]:
+    """Every row once, in shuffled batches of rows of similar length."""
+    random = np.random.default_rng(seed)
+    order = np.argsort(np.array(lengths) * random.uniform(0.85, 1.15, len(lengths)))
+    batches = [order[start : start + batch_size].tolist() for start in range(0, len(order), batch_size)]
+    return [batches[at] for at in random.permutation(len(batches))]
+
+
+class FineTuner(LightningModule):
+    def __init__(self, checkpoint: Checkpoint, classes: list[str], recipe: Recipe, seed: int) -> None:
+        super().__init__()
+        torch.manual_seed(seed)
+        self.backbone, self.recipe, self.seed = checkpoint.backbone, recipe, seed
+        self.tokenizer = load_tokenizer(checkpoint)
+        self.model = load_for_training(checkpoint, self.tokenizer, classes)
+        self.max_length = token_limit(checkpoint, self.tokenizer, self.model)
+        self.validation_metrics = classification_metrics(len(classes), "validation/")
+        self.rows: dict[str, list[tuple[list[int], int]]] = {}
+
+    def run(
+        self, train: Labelled, validation: Labelled, folder: Path, trainer: Mapping[str, Any], logger: Any
+    ) -> None:
+        """Train, resuming from `folder` if a run stopped there, and end with the best epoch's weights."""
+        self.rows = {"train": self._tokenized(train), "validation": self._tokenized(validation)}
+        watched: dict[str, Any] = {"monitor": "validation/accuracy", "mode": "max"}
+        saved: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False, "save_on_train_epoch_end": True}
+        callbacks = [
+            _Progress(),
+            EarlyStopping(patience=self.recipe.patience, check_on_train_epoch_end=True, **watched),
+            ModelCheckpoint(filename="best", save_weights_only=True, **watched, **saved),
+            ModelCheckpoint(filename="last", **saved),
+        ]
+        last = folder / "last.ckpt"
+        if last.exists():
+            log.info("Resuming after the last finished epoch, from %s.", last)
+        with quiet_trainer(
+            trainer,
+            callbacks=callbacks,
+            logger=logger,
+            max_epochs=self.recipe.epochs,
+            precision=_PRECISIONS[self.backbone.precision],
+            reload_dataloaders_every_n_epochs=1,
+            num_sanity_val_steps=0,
+            log_every_n_steps=10,
+        ) as lightning:
+            lightning.fit(self, ckpt_path=last if last.exists() else None, weights_only=True)
+        self.load_state_dict(torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)["state_dict"])
+
+    def save(self, folder: Path) -> None:
+        with quiet_transformers():
+            self.model.save_pretrained(folder)
+            self.tokenizer.save_pretrained(folder)
+
+    def train_dataloader(self) -> DataLoader:
+        batches = self._batches("train")
+        ranks = self.trainer.world_size
+        batches += (batches * ranks)[: -len(batches) % ranks]  # Ranks must take the same number of steps.
+        return self._loader("train", batches[self.global_rank :: ranks])
+
+    def val_dataloader(self) -> DataLoader:
+        return self._loader("validation", self._batches("validation"))
+
+    def on_train_epoch_start(self) -> None:
+        # Dropout depends on the epoch alone, so a resumed run equals one that was never stopped.
+        entropy = np.random.SeedSequence([self.seed, self.current_epoch, self.global_rank])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+    def training_step(self, batch: dict[str, Tensor]) -> Tensor:
+        loss = self.model(**batch).loss
+        if not loss.isfinite():
+            raise LatentOODError("The training loss is not finite. Lower learning_rate.")
+        self.log("train/loss", loss, batch_size=len(batch["labels"]))
+        return loss
+
+    def validation_step(self, batch: dict[str, Tensor]) -> None:
+        self.validation_metrics.update(self.model(**batch).logits.argmax(1), batch["labels"])
+
+    def on_validation_epoch_end(self) -> None:
+        values = self.validation_metrics.compute()
+        self.validation_metrics.reset()
+        self.log_dict(values)
+        if self.trainer.is_global_zero:
+            log.info("Epoch %d: validation accuracy %.4f, F1 %.4f.", self.current_epoch + 1, *values.values())
+
+    def configure_optimizers(self) -> Any:
+        body = set(self.model.base_model.parameters())
+        groups = [
+            {
+                "params": [p for p in self.parameters() if (p in body) == in_body and (p.ndim > 1) == decays],
+                "lr": self.recipe.learning_rate if in_body else self.recipe.head_learning_rate,
+                "weight_decay": self.recipe.weight_decay * decays,
+            }
+            for in_body in (True, False)
+            for decays in (True, False)
+        ]
+        optimizer = torch.optim.AdamW(groups, fused=True)
+        steps = int(self.trainer.estimated_stepping_batches)
+        schedule = get_linear_schedule_with_warmup(optimizer, int(self.recipe.warmup * steps), steps)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _tokenized(self, rows: Labelled) -> list[tuple[list[int], int]]:
+        ids, _ = Batcher(self.tokenizer, self.max_length, self.backbone.prefix).tokenize(rows[0])
+        return list(zip(ids, rows[1], strict=True))
+
+    def _batches(self, split: str) -> list[list[int]]:
+        lengths = [len(ids) for ids, _ in self.rows[split]]
+        return grouped_batches(lengths, self.recipe.batch_size, (self.seed, self.current_epoch))
+
+    def _loader(self, split: str, batches: list[list[int]]) -> DataLoader:
+        rows: Any = self.rows[split]
+        return DataLoader(rows, batch_sampler=batches, collate_fn=self._collate, generator=torch.Generator())
+
+    def _collate(self, rows: list[tuple[list[int], int]]) -> dict[str, Tensor]:
+        return {
+            "input_ids": padded([ids for ids, _ in rows], self.tokenizer.pad_token_id),
+            "attention_mask": padded([[1] * len(ids) for ids, _ in rows], 0),
+            "labels": torch.tensor([label for _, label in rows]),
+        }
+
+
+class _Progress(Callback):
+    def on_train_epoch_start(self, trainer: Trainer, module: Any) -> None:
+        title = f"Epoch {trainer.current_epoch + 1} of {trainer.max_epochs}"
+        self.bar = progress_bar(title, trainer.num_training_batches, "batch", shown=trainer.is_global_zero)
+
+    def on_train_batch_end(self, *_: Any, **__: Any) -> None:
+        self.bar.update()
+
+    def on_validation_start(self, trainer: Trainer, module: Any) -> None:
+        self.bar.close()

@@ -1,0 +1,43 @@
+"""Making what people type fit Hydra's override grammar."""
+
+import re
+from pathlib import Path
+
+from hydra.core.override_parser.types import Quote, QuotedString
+
+# Keys whose values are paths or names, and so text even where they read like a number or a function.
+_TEXT_KEYS = {
+    *("in_dist", "ood_train", "ood_test", "calibration", "input", "output", "guard", "runs", "backbone.name"),
+    *("data_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "column_prefix"),
+    *("text_column", "label_column", "translation_column", "ood_flags"),
+}
+_PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
+
+
+def quoted(argument: str, sweeping: bool) -> str:
+    """`argument`, with paths such as `données (1).csv` quoted for the user."""
+    key, equals, value = argument.partition("=")
+    if not equals or value[:1] in ("'", '"') or ("${" in value and not Path(value).exists()):
+        return argument
+    if key in ("separator", "backbone.prefix"):
+        return argument if value == "null" else f"{key}={_quote(value.replace(chr(92) + 't', chr(9)))}"
+    if key.lstrip("+") not in _TEXT_KEYS or not value:
+        return argument
+    if Path(value[:255]).exists():
+        return f"{key}={_item(value)}"
+    if sweeping and re.match(r"(choice|glob|range)\(|\[.*\],", value):
+        return argument
+    if value[0] == "[" and value[-1] == "]":
+        if "'" in value or '"' in value:
+            return argument
+        return f"{key}=[{','.join(_item(item.strip()) for item in value[1:-1].split(',') if item.strip())}]"
+    return f"{key}={','.join(map(_item, value.split(',') if sweeping else [value]))}"
+
+
+def _item(value: str) -> str:
+    plain = _PLAIN.fullmatch(value) and value.lower() not in ("true", "false", "nan", "inf")
+    return value if plain else _quote(value)
+
+
+def _quote(value: str) -> str:
+    return QuotedString(value.replace("${", r"\${"), Quote.single).with_quotes()

@@ -1,0 +1,92 @@
+"""Starting Hydra, and turning its failures into messages."""
+
+import os
+import re
+import sys
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import hydra
+from hydra.errors import HydraException
+from omegaconf import DictConfig, OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from latent_ood.cli import show_log, sweeps
+from latent_ood.cli.arguments import quoted
+from latent_ood.errors import LatentOODError, suggestion
+
+_PACKAGE = Path(__file__).resolve().parent.parent
+# A wheel holds conf/ inside the package, and a checkout beside src/.
+CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
+
+
+def launch(command: str, arguments: list[str]) -> None:
+    sweeping = bool({"-m", "--multirun"} & set(arguments))
+    _refuse_shadowed_configs(arguments)
+    sweep = uuid.uuid4().hex[:12]
+    # Hydra's parser wants the overrides in one run, so its flags go first.
+    overrides = [quoted(item, sweeping) for item in arguments if "=" in item and not item.startswith("-")]
+    flags = [item for item in arguments if "=" not in item or item.startswith("-")]
+
+    def job(config: DictConfig) -> Any:
+        show_log()
+        with sweeps.reporting_failure(sweep):
+            if unset := OmegaConf.missing_keys(config):
+                raise LatentOODError(f"latent-ood {command} needs {', '.join(f'{key}=' for key in sorted(unset))}.")
+            from latent_ood.cli import jobs
+
+            return getattr(jobs, command)(config, sweep)
+
+    try:
+        with _as_hydra_expects(command, overrides + flags):
+            hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")(job)()
+    except (HydraException, OmegaConfBaseException) as error:
+        raise LatentOODError(_explained(error, command)) from error
+    except Exception:
+        sweeps.finish(sweep)  # Hydra skips its own end-of-sweep callback when a job raises.
+        raise
+    sweeps.finish(sweep)
+
+
+@contextmanager
+def _as_hydra_expects(command: str, arguments: list[str]) -> Iterator[None]:
+    """Hydra reads `sys.argv`, and prints a traceback and exits unless told to let errors through."""
+    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
+    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
+    try:
+        yield
+    finally:
+        sys.argv = argv
+        if full_error is None:
+            del os.environ["HYDRA_FULL_ERROR"]
+        else:
+            os.environ["HYDRA_FULL_ERROR"] = full_error
+
+
+def _refuse_shadowed_configs(arguments: list[str]) -> None:
+    """Hydra would use the built-in one of two configs with the same name, and say nothing."""
+    for argument, following in zip(arguments, [*arguments[1:], ""], strict=False):
+        flag, _, value = argument.partition("=")
+        if flag in ("--config-dir", "-cd"):
+            folder = Path(value or following)
+            for file in folder.glob("*/*.yaml"):
+                if (CONF / file.relative_to(folder)).exists():
+                    raise LatentOODError(f"{file} has the name of a built-in config, which would win. Rename it.")
+
+
+def _explained(error: Exception, command: str) -> str:
+    message = str(error).strip()
+    if match := re.search(r"Could not find '([\w/]+)/([^']+)'", message):
+        group, name = match.groups()
+        options = getattr(error, "options", None) or []
+        other = " Any other model is backbone.name=<hub id or folder>." * (group == "backbone")
+        return f"{group} {name!r} is not a preset.{suggestion(name, options)} Choose from {', '.join(options)}.{other}"
+    if match := re.search(r"Could not override '([^']+)'", message):
+        keys = re.findall(r"^ *(?:- )?(\w+):", "".join(file.read_text("utf-8") for file in CONF.rglob("*.yaml")), re.M)
+        group, dot, key = match[1].rpartition(".")
+        hint = f" It may belong to another {group}." if key in keys and dot else suggestion(key, set(keys) - {key})
+        return f"{match[1]!r} is not a setting of {command}.{hint} See latent-ood {command} --help."
+    return message.splitlines()[0] + " Settings are key=value, and a sweep over several values needs -m."

@@ -1,0 +1,47 @@
+"""Split-conformal p-values: the threshold, what it needs, and what it promises."""
+
+import math
+from fractions import Fraction
+
+import torch
+from torch import Tensor
+
+from latent_ood.errors import LatentOODError, number
+
+DRIFT_LEVEL = 0.001
+
+
+def checked_rate(rate: float) -> float:
+    return number("false_rejection_rate", rate, 0, 1)
+
+
+def rows_needed(rate: float) -> int:
+    return math.ceil(1 / Fraction(str(rate))) - 1
+
+
+def require_rows(count: int, rate: float, mend: str) -> None:
+    if count < rows_needed(rate):
+        raise LatentOODError(
+            f"A false-rejection rate of {rate:g} needs at least {rows_needed(rate)} distinct calibration rows "
+            f"that nothing was fitted or trained on, and there are {count}. {mend}"
+        )
+
+
+def p_values(calibration: Tensor, scores: Tensor) -> Tensor:
+    """(1 + #{calibration ≥ score}) / (n + 1), for sorted `calibration`."""
+    at_least = len(calibration) - torch.searchsorted(calibration, scores)
+    return (1 + at_least.double()) / (len(calibration) + 1)
+
+
+def most_rejections(rows: int, calibration_rows: int, rate: float) -> int:
+    """The most rejections among `rows` in-distribution texts that chance explains, at `DRIFT_LEVEL`.
+
+    The count is beta-binomial: the threshold is itself an order statistic of a sample.
+    """
+    from scipy.stats import betabinom
+
+    rank = math.floor(Fraction(str(rate)) * (calibration_rows + 1))
+    # Past this size the calibration sample's noise is all that is left, and the quantile only scales.
+    sample = min(rows, 100_000)
+    chances = torch.from_numpy(betabinom.pmf(range(sample + 1), sample, rank, calibration_rows + 1 - rank))
+    return math.ceil(int((chances.cumsum(0) < 1 - DRIFT_LEVEL).sum()) * rows / sample)

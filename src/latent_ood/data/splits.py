@@ -1,0 +1,110 @@
+"""Dividing a corpus so that no text, nor a repeat of it, lands on both sides."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from numbers import Real
+
+import numpy as np
+import xxhash
+
+from latent_ood.data.corpus import Corpus
+from latent_ood.errors import LatentOODError, number, suggestion
+from latent_ood.texts import Text, identity, parts, words
+
+# A text of at least this many words that stands whole inside another is a repeat of it.
+_EXCERPT_WORDS = 8
+
+
+def divide(corpus: Corpus, test_share: float) -> tuple[Corpus, Corpus]:
+    """Train and test rows of a source that has one table.
+
+    A text's side depends on the text alone, so every seed, command and later version of the file agree on it.
+    """
+    number("test_share", test_share, 0, 1)
+    is_test = [identity(parts(text)[0]) < test_share * 2**63 for text in corpus.texts]
+    train, test = corpus.where(not side for side in is_test), corpus.where(is_test)
+    if not train or not test:
+        raise LatentOODError(f"{corpus.origin} has {len(corpus)} texts: too few to divide into train and test rows.")
+    return train, test
+
+
+def repeat_groups(texts: Sequence[Text]) -> list[int]:
+    """A number for each text, shared by texts that are the same or of which one is an excerpt of another."""
+    parent = list(range(len(texts)))
+
+    def root(at: int) -> int:
+        while parent[at] != at:
+            parent[at] = parent[parent[at]]
+            at = parent[at]
+        return at
+
+    first: dict[int, int] = {}
+    lengths: dict[int, set[int]] = defaultdict(set)
+    for at, text in enumerate(texts):
+        whole = tuple(words(text))
+        parent[at] = first.setdefault(hash(whole), at)
+        if len(whole) >= _EXCERPT_WORDS:
+            lengths[hash(whole[:_EXCERPT_WORDS])].add(len(whole))
+    for at in first.values():
+        whole = tuple(words(texts[at]))
+        openings = map(hash, zip(*(whole[shift:] for shift in range(_EXCERPT_WORDS)), strict=False))
+        tried = set()
+        for start, opening in enumerate(openings):
+            if opening in lengths and opening not in tried:  # Once each, or a text that loops takes quadratic time.
+                tried.add(opening)
+                for length in lengths[opening]:
+                    if start + length <= len(whole) and (other := first.get(hash(whole[start : start + length]))) is not None:
+                        parent[root(other)] = root(at)
+    return [root(at) for at in range(len(texts))]
+
+
+def hold_back(corpus: Corpus, count: int, seed: int, seen: Collection[int] = ()) -> tuple[Corpus, Corpus]:
+    """The rows kept, and up to `count` held back: one from each of as many groups of repeats.
+
+    The rest of those groups is dropped, and a group with a text in `seen` is never held back.
+    """
+    groups = repeat_groups(corpus.texts)
+    closed = {group for group, text in zip(groups, corpus.identities, strict=True) if text in seen}
+    members: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    for at, (group, text) in enumerate(zip(groups, corpus.identities, strict=True)):
+        if group not in closed:
+            members[group].append((xxhash.xxh3_64_intdigest(text.to_bytes(8), seed), at))
+    # A group's chance must not grow with its size, so it is drawn by one fixed member.
+    chosen = sorted(members, key=lambda group: min(members[group], key=lambda m: corpus.identities[m[1]]))[:count]
+    held = set(chosen)
+    return corpus.where(group not in held for group in groups), corpus.take(sorted(min(members[g])[1] for g in chosen))
+
+
+def novel(corpus: Corpus, others: Corpus | None, seen: Collection[int] = ()) -> Corpus:
+    """One row of each group of repeats in `corpus` that has no text in `others` or `seen`."""
+    groups = repeat_groups(corpus.texts + (others.texts if others else []))
+    taken = set(groups[len(corpus) :]) | {groups[at] for at, text in enumerate(corpus.identities) if text in seen}
+    first = {groups[at]: at for at in reversed(range(len(corpus))) if groups[at] not in taken}
+    return corpus.take(sorted(first.values()))
+
+
+def distinct(corpus: Corpus) -> Corpus:
+    first = {text: at for at, text in reversed(list(enumerate(corpus.identities)))}
+    return corpus.take(sorted(first.values()))
+
+
+def choose_classes(corpus: Corpus, known: object, seed: int) -> list[str]:
+    """The known classes: a seeded share of the corpus's, or a list of names or ids."""
+    classes = corpus.classes
+    if not classes:
+        raise LatentOODError(f"known_classes needs labels, and {corpus.origin} has none. Set label_column=.")
+    if isinstance(known, Real):
+        count = math.ceil(round(number("known_classes", known, 0, 1) * len(classes), 9))
+        drawn = np.random.default_rng(seed).permutation(len(classes))[: min(count, len(classes) - 1)]
+        chosen = {sorted(classes)[at] for at in drawn}
+    elif isinstance(known, list | tuple):
+        by_id = {str(at): name for at, name in enumerate(corpus.label_order)}
+        chosen = {name if name in classes else by_id.get(name, name) for name in map(str, known)}
+    else:
+        raise LatentOODError(f"known_classes must be a fraction, a list of classes or 'model', not {known!r}.")
+    for name in sorted(chosen - set(classes)):
+        raise LatentOODError(f"known_classes has {name!r}, which {corpus.origin} does not.{suggestion(name, classes)}")
+    if not 0 < len(chosen) < len(classes):
+        raise LatentOODError(f"known_classes must keep some of the {len(classes)} classes and hold out the rest.")
+    return [name for name in classes if name in chosen]

@@ -1,0 +1,101 @@
+"""What a detector is."""
+
+from collections.abc import Iterable
+from typing import Any, Self
+
+import torch
+from torch import Tensor
+
+from latent_ood.component import Component
+from latent_ood.errors import LatentOODError
+from latent_ood.latents import Latents
+
+CHUNK_ROWS = 2048
+
+
+class Detector(Component):
+    """Scores latents: the higher, the further out of distribution.
+
+    A subclass writes `_score`, and `_fit` if it learns anything. Fitted state goes in attributes that end in
+    an underscore, of the kinds that `Component` allows, on `self.device`.
+    """
+
+    @property
+    def needs(self) -> frozenset[str]:
+        """Optional fields of `Latents` that it reads, with "classes" for two or more and "ood" for examples."""
+        return frozenset()
+
+    @property
+    def uses_ood(self) -> bool:
+        """Whether OOD examples, if given, change the fit."""
+        return "ood" in self.needs
+
+    @property
+    def device(self) -> torch.device:
+        return self._anchor.device if hasattr(self, "_anchor") else torch.device("cpu")
+
+    def to(self, device: torch.device | str) -> Self:
+        """Fit and score on `device`. Latents stay where they are, and go there a chunk at a time."""
+        self._anchor = torch.empty(0)
+        return super().to(device)
+
+    def fit(self, reference: Latents, labels: Iterable[Any] | None = None, ood: Latents | None = None) -> Self:
+        name = type(self).__name__
+        if len(reference) < 2:
+            raise LatentOODError(f"{name} needs at least 2 reference rows, and got {len(reference)}.")
+        if "ood" in self.needs and not ood:
+            raise LatentOODError(f"{name}, as set up here, learns from OOD examples: pass ood=.")
+        for field in self.needs - {"ood", "classes"}:
+            reference.require(field)
+        vars(self).pop("shape_", None)
+        self._fit(reference, class_ids(labels, len(reference)), ood if self.uses_ood else None)
+        self.shape_ = list(reference.cls.shape[1:])
+        return self.to(self.device)
+
+    def score(self, latents: Latents) -> Tensor:
+        """A float64 score for each row, on the CPU."""
+        if not hasattr(self, "shape_"):
+            raise LatentOODError(f"{type(self).__name__} is not fitted: call fit first.")
+        if list(latents.cls.shape[1:]) != self.shape_:
+            raise LatentOODError(
+                f"{type(self).__name__} was fitted on states of shape {self.shape_}, and these have "
+                f"{list(latents.cls.shape[1:])}. Use the same backbone and depth."
+            )
+        parts = [self._score(chunk.to(self.device)).cpu().double() for chunk in latents.chunks(CHUNK_ROWS)]
+        return finite(torch.cat([torch.empty(0, dtype=torch.float64), *parts]))
+
+    def weights(self) -> dict[str, float]:
+        """What it learnt to weigh, by name, for the report."""
+        return {}
+
+    def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
+        """`labels` are class numbers from 0, with none skipped."""
+
+    def _score(self, latents: Latents) -> Tensor:
+        raise NotImplementedError
+
+
+def finite(values: Tensor) -> Tensor:
+    if not values.sum().isfinite():
+        raise LatentOODError("The latents hold values that are not finite, or too large to square.")
+    return values
+
+
+def class_ids(labels: Iterable[Any] | None, rows: int) -> Tensor | None:
+    """Each label's place among the sorted distinct labels."""
+    if labels is None:
+        return None
+    values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
+    if len(values) != rows:
+        raise LatentOODError(f"There are {rows} reference rows and {len(values)} labels.")
+    if any(value is None or value != value for value in values):
+        raise LatentOODError("Some labels are missing. Label every row, or none.")
+    ids = {label: at for at, label in enumerate(sorted(set(values), key=lambda v: (isinstance(v, str), v)))}
+    return torch.tensor([ids[value] for value in values])
+
+
+def held_back_rows(rows: int, seed: int, most: int = 1000) -> tuple[Tensor, Tensor]:
+    """Row numbers to fit on, and a seeded fifth of them (at most `most`) to judge that fit by."""
+    order = torch.randperm(rows, generator=torch.Generator().manual_seed(seed))
+    count = min(most, max(1, rows // 5))
+    return order[count:].sort().values, order[:count].sort().values

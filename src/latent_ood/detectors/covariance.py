@@ -1,0 +1,101 @@
+"""Shrunk covariances, whitening, and class Gaussians that share one covariance."""
+
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from latent_ood.component import Component
+from latent_ood.detectors.classes import class_means
+from latent_ood.detectors.neighbours import squared_distances
+from latent_ood.errors import number
+from latent_ood.kernels import inner
+
+Shrinkage = float | str
+# LayerNorm leaves a direction with no variance, where float32 holds only rounding error.
+_LEAST_SHRINKAGE = 1e-6
+
+
+def checked_shrinkage(value: Shrinkage) -> Shrinkage:
+    return value if value == "auto" else number("detector.shrinkage (or 'auto')", value, 0, 1, closed=True)
+
+
+def scatter(vectors: Tensor, means: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
+    """The covariance S of rows about their class means, and the mean of ‖x‖⁴ about them, in float64."""
+    total = vectors.new_zeros(vectors.shape[1], vectors.shape[1], dtype=torch.float64)
+    fourth = total.new_zeros(())
+    for chunk, ids in zip(vectors.split(2048), classes.split(2048), strict=True):
+        centred = chunk - means[ids]
+        columns = centred.T.contiguous()
+        total += inner(columns, columns)
+        fourth += centred.norm(dim=1).double().pow(4).sum()
+    return total / len(vectors), fourth / len(vectors)
+
+
+def covariance(vectors: Tensor, means: Tensor, classes: Tensor, shrinkage: Shrinkage = "auto") -> Tensor:
+    """(1 − s) S + s (tr S / d) I, with Ledoit and Wolf's (2004) s for "auto"."""
+    sample, fourth = scatter(vectors, means, classes)
+    width = len(sample)
+    scale = float(sample.trace()) / width
+    if not scale:  # Every row equals its class's mean.
+        return torch.eye(width, dtype=sample.dtype, device=sample.device)
+    if isinstance(shrinkage, str):
+        square = float(sample.square().sum())
+        noise, signal = (float(fourth) - square) / len(vectors), square - width * scale**2
+        # With two rows the estimate of the noise is zero, where nothing at all is known.
+        shrinkage = max(min(noise / signal, 1), _LEAST_SHRINKAGE) if signal > 0 and noise > 1e-6 * square / len(vectors) else 1
+    sample *= 1 - shrinkage
+    sample.diagonal().add_(shrinkage * scale)
+    return sample
+
+
+def whitening(matrix: Tensor, shrinkage: Shrinkage = "auto") -> Tensor:
+    """W [d, d] such that ‖Wx‖² = xᵀ Σ⁻¹ x; without shrinkage, through the pseudo-inverse."""
+    if shrinkage:
+        factor, failed = torch.linalg.cholesky_ex(matrix)
+        if not failed:
+            identity = torch.eye(len(matrix), dtype=matrix.dtype, device=matrix.device)
+            return torch.linalg.solve_triangular(factor, identity, upper=False).contiguous()
+    # On the correlations, so that a dimension's scale does not decide whether it is kept.
+    spread = matrix.diagonal().sqrt().clamp(min=1e-150)
+    values, axes = torch.linalg.eigh(matrix / spread / spread[:, None])
+    kept = values > 1e-7 * values[-1]
+    return (torch.where(kept, values.rsqrt(), 0)[:, None] * axes.T * (spread > 1e-150) / spread).contiguous()
+
+
+class TiedGaussians(Component):
+    """A mean for each class, and one covariance. Whitened once, so a row costs O(d² + classes · d)."""
+
+    def fit(self, vectors: Tensor, classes: Tensor, shrinkage: Shrinkage = "auto", relative: bool = False) -> Self:
+        means = class_means(vectors, classes)
+        shares = (classes.bincount() / len(classes)).to(means.dtype)
+        self.centre_ = shares @ means
+        within = covariance(vectors, means, classes, shrinkage)
+        self.whitening_ = whitening(within, shrinkage).to(vectors.dtype)
+        self.means_ = self.whiten(means)
+        if relative:
+            # The background's covariance is within + between: I + MᵀPM once whitened. Its inverse differs from
+            # I only along the few axes of the class means, which is all that has to be kept.
+            _, spread, axes = torch.linalg.svd(self.means_.double() * shares.sqrt()[:, None], full_matrices=False)
+            self.background_ = (axes * (spread / (1 + spread**2).sqrt())[:, None]).to(vectors.dtype)
+        return self
+
+    def whiten(self, vectors: Tensor) -> Tensor:
+        return inner(vectors - self.centre_, self.whitening_)
+
+    def squared_distances(self, whitened: Tensor) -> Tensor:
+        """[rows, classes]."""
+        return squared_distances(whitened, self.means_)
+
+    def squared_distance(self, whitened: Tensor, classes: Tensor | None = None) -> Tensor:
+        """To each row's given class, or to its nearest."""
+        classes = self.nearest(whitened) if classes is None else classes
+        return (whitened - self.means_[classes]).norm(dim=1).square()
+
+    def relative_distances(self, whitened: Tensor) -> Tensor:
+        """d_c² − d_0², [rows, classes]. The large ‖w‖² of both cancels before anything is rounded."""
+        explained = inner(whitened, self.background_).square().sum(1, keepdim=True)
+        return explained + inner(whitened, -2 * self.means_, self.means_.square().sum(1))
+
+    def nearest(self, whitened: Tensor) -> Tensor:
+        return inner(whitened, -2 * self.means_, self.means_.square().sum(1)).argmin(1)

@@ -1,0 +1,5 @@
+from latent_ood.detectors.base import Detector
+
+
+class Fusion(Detector):
+    pass

@@ -1,0 +1,78 @@
+"""The base of detectors that measure a distance on one aggregated vector for each text."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from latent_ood.aggregation import Aggregation, Exponential, Last, Lilo, Mean
+from latent_ood.aggregation.exponential import AlphaOverflowError
+from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite, held_back_rows
+from latent_ood.detectors.classes import Classes
+from latent_ood.errors import LatentOODError, choice, whole
+from latent_ood.latents import POOLINGS, Latents
+
+_BY_NAME: dict[str, Any] = {"mean": Mean, "last": Last, "exponential": Exponential, "lilo": Lilo}
+
+
+class VectorDetector(Detector):
+    """A subclass writes `_fit_vectors` and `_score_vectors`, and so works with every aggregation."""
+
+    def __init__(self, *, aggregation: Aggregation | str = "mean", pooling: str = "cls", seed: int = 0) -> None:
+        if not isinstance(aggregation, Aggregation):
+            aggregation = _BY_NAME[choice("aggregation", aggregation, _BY_NAME)]()
+        self.aggregation: Aggregation = aggregation
+        self.pooling = choice("pooling", pooling, POOLINGS)
+        self.seed = whole("seed", seed, least=0)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"ood"} if self.aggregation.needs_ood else ())
+
+    def weights(self) -> dict[str, float]:
+        learnt = getattr(self.aggregation_, "weights_", torch.empty(0)).tolist()
+        return {f"layer {layer}": weight for layer, weight in enumerate(learnt, 1)}
+
+    def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
+        raise NotImplementedError
+
+    def _score_vectors(self, vectors: Tensor, classes: Tensor | None) -> Tensor:
+        """`classes` are the head's predictions, or None if there is no head that predicts them."""
+        raise NotImplementedError
+
+    def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
+        aggregation = copy.deepcopy(self._chosen_aggregation(reference, labels, ood))
+        self.aggregation_ = aggregation.fit(self._states(reference), self._states(ood) if ood else None).to(self.device)
+        self.classes_ = Classes().fit(reference.logits, labels)
+        classes = self.classes_.of_reference(reference.logits, labels, len(reference)).to(self.device)
+        states = self._states(reference)
+        vectors = torch.cat([self.aggregation_(chunk.to(self.device)) for chunk in states.split(CHUNK_ROWS)])
+        self._fit_vectors(finite(vectors), classes)
+
+    def _score(self, latents: Latents) -> Tensor:
+        vectors = finite(self.aggregation_(self._states(latents)))
+        return self._score_vectors(vectors, self.classes_.predict(latents.logits))
+
+    def _states(self, latents: Latents) -> Tensor:
+        return getattr(latents, self.pooling)[:, 1:].float()
+
+    def _chosen_aggregation(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> Aggregation:
+        """The candidate that ranks the most OOD-train rows above held-back reference rows."""
+        candidates = self.aggregation.candidates()
+        if len(candidates) == 1 or ood is None:
+            return candidates[0]
+        kept, held = held_back_rows(len(reference), self.seed)
+        fitting, judging = reference[kept], reference[held]
+        wins = []
+        for candidate in candidates:
+            trial = copy.copy(self)
+            trial.aggregation = candidate
+            try:
+                trial.fit(fitting, None if labels is None else labels[kept], ood)
+                wins.append(int(torch.searchsorted(trial.score(judging).sort().values, trial.score(ood)).sum()))
+            except AlphaOverflowError:
+                break
+        if not wins:
+            raise LatentOODError("Every candidate for aggregation.alpha overflows. Give a smaller one.")
+        return candidates[wins.index(max(wins))]

@@ -1,0 +1,142 @@
+"""Optimal-transport detectors on an attention distribution π (Guerreiro et al. 2022)."""
+
+import torch
+from torch import Tensor
+
+from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite
+from latent_ood.detectors.classes import Classes
+from latent_ood.errors import choice, number, whole
+from latent_ood.latents import Latents
+
+_SIGNALS = {"attention": ("attention", "lengths"), "pooler": ("head_input",)}
+
+
+class WassToUniform(Detector):
+    """½‖π − u‖₁: the cost of moving π to the uniform u, at 1 for each move. A row costs O(tokens).
+
+    `signal="pooler"` puts the head's input in place of π, as the code of Marey and Saban does.
+    """
+
+    def __init__(self, *, signal: str = "attention") -> None:
+        self.signal = choice("detector.signal", signal, _SIGNALS)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset(_SIGNALS[self.signal])
+
+    def _score(self, latents: Latents) -> Tensor:
+        mass, lengths = _signal(latents, self.signal)
+        uniform = (torch.arange(mass.shape[1], device=mass.device) < lengths[:, None]) / lengths[:, None].double()
+        return (mass - uniform).abs().sum(1) / 2
+
+
+class WassToData(Detector):
+    """The mean of the k least costs ‖cumsum(π − r)‖₁ of moving π to a reference's r, at |i − j| for each move.
+
+    References are those of class ŷ whose length is within `window` of the text's; the window widens until it
+    holds k, and keeps at most `max_references`, drawn at fit. A row costs O(max_references · tokens).
+    With `signal="pooler"`, the cost is the L1 distance between inputs of the head.
+    """
+
+    def __init__(
+        self, *, signal: str = "attention", k: int = 4, window: float = 0.1, max_references: int = 1000, seed: int = 0
+    ) -> None:
+        self.signal = choice("detector.signal", signal, _SIGNALS)
+        self.k = whole("detector.k", k)
+        self.window = number("detector.window", window, closed=True)
+        self.max_references = whole("detector.max_references", max_references, least=self.k)
+        self.seed = whole("seed", seed, least=0)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset(_SIGNALS[self.signal])
+
+    def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
+        self.classes_ = Classes().fit(reference.logits, labels)
+        order = torch.randperm(len(reference), generator=torch.Generator().manual_seed(self.seed))
+        mass, lengths = _signal(reference, self.signal)
+        self.profiles_, self.lengths_ = self._profiles(finite(mass))[order], lengths[order]
+        # With no head to give a new row's class, all references are compared.
+        labels = None if self.classes_.outputs_ is None else labels
+        self.labels_ = self.classes_.of_reference(reference.logits, labels, len(reference))[order]
+
+    def _score(self, latents: Latents) -> Tensor:
+        mass, lengths = _signal(latents, self.signal)
+        classes = self.classes_.predict(latents.logits)
+        return self._costs(self._profiles(mass), lengths, torch.zeros_like(lengths) if classes is None else classes)
+
+    def reference_scores(self) -> Tensor:
+        """The scores of up to 2,048 reference rows, each against the others."""
+        rows = slice(CHUNK_ROWS)
+        return self._costs(self.profiles_[rows], self.lengths_[rows], self.labels_[rows], own_rows=True)
+
+    def _profiles(self, mass: Tensor) -> Tensor:
+        """The mass still to come after each position: 1 − cumsum, so that padding with zeros is exact."""
+        return mass if self.signal == "pooler" else mass.flip(1).cumsum(1).flip(1)
+
+    def _costs(self, profiles: Tensor, lengths: Tensor, classes: Tensor, own_rows: bool = False) -> Tensor:
+        scores = profiles.new_zeros(len(profiles))
+        keys, order = (lengths * (int(self.labels_.max()) + 1) + classes).sort(stable=True)
+        for rows in order.split(keys.unique_consecutive(return_counts=True)[1].tolist()):
+            length = int(lengths[rows[0]])
+            chosen = self._window(length, int(classes[rows[0]]), self.k + own_rows)
+            width = int(self.lengths_[chosen].max())
+            ours = profiles[rows, :length]
+            ours, beyond = torch.nn.functional.pad(ours, (0, width - length)), ours[:, width:].sum(1)
+            costs = torch.cdist(ours, self.profiles_[chosen, :width], p=1)
+            if own_rows and len(chosen) > 1:
+                costs[rows[:, None] == chosen] = torch.inf
+            count = max(1, min(self.k, len(chosen) - own_rows))
+            scores[rows] = costs.topk(count, largest=False).values.mean(1) + beyond
+        return scores
+
+    def _window(self, length: int, label: int, least: int) -> Tensor:
+        members = (self.labels_ == label).nonzero()[:, 0]
+        gaps = (self.lengths_[members] - length).abs()
+        near = members[gaps <= int(self.window * length + 1e-9)]
+        if len(near) < least:
+            near = members[gaps <= gaps.kthvalue(min(least, len(gaps))).values]
+        return near[: self.max_references]
+
+
+class WassCombo(Detector):
+    """`WassToUniform` where it exceeds its reference `percentile`, rescaled; elsewhere `WassToData`.
+
+    The rescaling maps the range of the first on the reference to that of the second.
+    """
+
+    def __init__(
+        self,
+        *,
+        signal: str = "attention",
+        percentile: float = 98,
+        k: int = 4,
+        window: float = 0.1,
+        max_references: int = 1000,
+        seed: int = 0,
+    ) -> None:
+        self.percentile = number("detector.percentile", percentile, 0, 100, closed=True)
+        self.to_uniform = WassToUniform(signal=signal)
+        self.to_data = WassToData(signal=signal, k=k, window=window, max_references=max_references, seed=seed)
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return self.to_data.needs
+
+    def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
+        uniform = self.to_uniform.fit(reference).score(reference)
+        data = self.to_data.fit(reference, labels).reference_scores()
+        self.threshold_ = float(uniform.quantile(self.percentile / 100))
+        self.scale_ = float((data.max() - data.min()) / (uniform.max() - uniform.min()).clamp(min=1e-12))
+        self.shift_ = float(data.min()) - self.scale_ * float(uniform.min())
+
+    def _score(self, latents: Latents) -> Tensor:
+        uniform = self.to_uniform.score(latents)
+        return torch.where(uniform > self.threshold_, self.scale_ * uniform + self.shift_, self.to_data.score(latents))
+
+
+def _signal(latents: Latents, signal: str) -> tuple[Tensor, Tensor]:
+    if signal == "attention":
+        return latents.require("attention"), latents.require("lengths")
+    pooled = latents.require("head_input")
+    return pooled, torch.full((len(pooled),), pooled.shape[1], device=pooled.device)

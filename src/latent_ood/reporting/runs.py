@@ -1,0 +1,133 @@
+"""A finished run as it is stored, and a study of several."""
+
+import json
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from latent_ood.data.tables import column_names
+from latent_ood.data.writers import write_table
+from latent_ood.errors import LatentOODError, first_line
+from latent_ood.storage import atomic, checksum, write_text
+
+FORMAT = 1
+METRICS = ("auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err")
+# Overrides that change where or how a job runs, and none of its results.
+_INCIDENTAL = ("hydra", "logger", "trainer", "cache_dir", "data_dir", "layer_scan", "objective")
+
+
+@dataclass(frozen=True, eq=False)
+class Run:
+    results: list[dict[str, Any]]
+    """A row for each OOD set."""
+    scores: pd.DataFrame
+    """A row for each test text."""
+    about: dict[str, Any]
+    """Its provenance, and what only the report shows."""
+
+    def write(self, folder: Path) -> None:
+        """`run.json` comes last and names the scores, so a run is either finished or ignored."""
+        with atomic(folder / "scores.parquet") as scratch:
+            self.scores.to_parquet(scratch, index=False)
+        write_table(folder / "results.csv", list(self.results[0]), [self.results])
+        content = {"format": FORMAT, "scores": checksum(folder / "scores.parquet"), "results": self.results, "about": self.about}
+        write_text(folder / "run.json", json.dumps(content, indent=1))
+
+    @classmethod
+    def read(cls, folder: Path) -> "Run":
+        try:
+            content = json.loads((folder / "run.json").read_bytes())
+            if content["format"] > FORMAT:
+                raise ValueError(f"it has the newer format {content['format']}; upgrade latent-ood")
+            if content["scores"] != checksum(folder / "scores.parquet"):
+                raise ValueError("scores.parquet is not the one that the run wrote")
+            return cls(content["results"], pd.read_parquet(folder / "scores.parquet"), content["about"])
+        except (OSError, ValueError, KeyError, TypeError) as error:
+            raise LatentOODError(f"The run in {folder} cannot be read: {first_line(error)}.") from error
+
+    def __getitem__(self, column: str) -> Any:
+        """A column that is the same for every OOD set."""
+        return self.results[0][column]
+
+    def mean(self, metric: str) -> float:
+        return fmean(row[metric] for row in self.results)
+
+    @property
+    def title(self) -> str:
+        alpha = self["alpha"] and f"α={self['alpha']:.4g}"
+        ood_train = self["ood_train"] and f"OOD-train {self['ood_train']}"
+        settings = ", ".join(filter(None, (self["aggregation"], alpha, self["pooling"], ood_train)))
+        return f"{self['detector']} ({settings})" if settings else self["detector"]
+
+    @cached_property
+    def inside(self) -> Tensor:
+        return torch.tensor(self.scores.score[~self.scores.is_ood].to_numpy())
+
+    @cached_property
+    def outside(self) -> dict[str, Tensor]:
+        sets = self.scores[self.scores.is_ood].groupby("dataset", sort=False)
+        return {str(name): torch.tensor(rows.score.to_numpy()) for name, rows in sets}
+
+
+def read_runs(folder: Path) -> list[Run]:
+    """Every finished run under `folder`, a sweep's jobs in their order."""
+    folders = (file.parent for file in folder.rglob("run.json") if (file.parent / "scores.parquet").exists())
+    return [Run.read(found) for found in sorted(folders, key=lambda found: [part.zfill(9) for part in found.parts])]
+
+
+class Study:
+    """Runs side by side. Those that differ only in their seed are one variant."""
+
+    def __init__(self, runs: Sequence[Run], failed: Sequence[dict[str, str]] = ()) -> None:
+        self.runs = runs
+        jobs = [*(run.about["overrides"] for run in runs), *failed]
+        self.swept = [key for key in column_names(jobs) if len({job.get(key) for job in jobs}) > 1]
+        self.sets = list(dict.fromkeys(name for run in runs for name in run.outside))
+
+    def setting(self, run: Run, key: str) -> Any:
+        """A swept setting of `run`, or None if its detector does not use it."""
+        if key in run.results[0] and key != "ood_test":
+            return run[key]
+        if key.startswith("aggregation.") and run["aggregation"] is None:
+            return None
+        return run.about["overrides"].get(key)
+
+    def label(self, run: Run, without: Sequence[str] = ()) -> str:
+        keys = [key for key in self.swept if key not in ("detector", "seed", *without) and not key.startswith(_INCIDENTAL)]
+        settings = ((key.rpartition(".")[2], self.setting(run, key)) for key in keys)
+        return " ".join([run["detector"], *(f"{key}={value}" for key, value in settings if value is not None)])
+
+    @cached_property
+    def variants(self) -> dict[str, list[Run]]:
+        """The runs of each variant, one for each seed, the best variant first."""
+        found: dict[str, dict[int, Run]] = defaultdict(dict)
+        for run in self.runs:
+            label = self.label(run)
+            earlier = found[label].get(run["seed"])
+            # Runs made apart can share their overrides and still differ, if a file or a model changed.
+            while earlier and earlier.results != run.results:
+                label += " (again)"
+                earlier = found[label].get(run["seed"])
+            found[label][run["seed"]] = run
+        ranked = sorted(found.items(), key=lambda item: -fmean(run.mean("auroc") for run in item[1].values()))
+        return {label: list(seeds.values()) for label, seeds in ranked}
+
+    def rows(self) -> list[dict[str, Any]]:
+        """Every run's results, with a column for each swept key."""
+        return [
+            row | {key: self.setting(run, key) for key in self.swept if key not in row}
+            for run in self.runs
+            for row in run.results
+        ]
+
+    def write_results(self, folder: Path) -> None:
+        rows = self.rows()
+        write_table(folder / "results.csv", column_names(rows), [rows])

@@ -1,0 +1,156 @@
+"""Fit one detector on a benchmark, and measure it."""
+
+import platform
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import torch
+from torch import Tensor
+
+from latent_ood import metrics
+from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.data.corpus import Corpus
+from latent_ood.data.sources import Source
+from latent_ood.detectors import Detector
+from latent_ood.extraction import Extractor, check_needs
+from latent_ood.kernels import best_device
+from latent_ood.reporting.runs import Run
+from latent_ood.texts import parts
+from latent_ood.workflows.benchmark import Benchmark
+from latent_ood.workflows.layer_scan import scan_layers
+from latent_ood.workflows.selection import Selection
+
+_PACKAGES = ("latent-ood", "torch", "transformers", "pytorch-lightning", "torchmetrics", "datasets", "numpy")
+_MISSES, _MISS_CHARACTERS = 5, 400
+
+
+@dataclass(frozen=True)
+class Method:
+    """A detector, and what the results call it. A setting that it does not use is None."""
+
+    detector: Detector
+    name: str
+    aggregation: str | None = None
+    pooling: str | None = None
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    selection: Selection
+    checkpoint: Checkpoint
+    method: Method
+    ood_test: Sequence[Source]
+    ood_train: Source | None = None
+    max_train: int | None = None
+    max_test: int | None = None
+    layer_scan: bool = False
+    trainer: Mapping[str, Any] = field(default_factory=dict)
+
+    def run(self, cache_root: Path) -> Run:
+        detector, name = self.method.detector, f"detector={self.method.name}"
+        self.checkpoint.require(detector.needs, name)
+        ood_train = self.ood_train if detector.uses_ood else None
+        benchmark = Benchmark.draw(self.selection, self.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test)
+        check_needs(self.checkpoint, detector, name, benchmark.reference, has_ood=ood_train is not None)
+        extractor = Extractor(self.checkpoint, cache_root, self.trainer)
+        extractor.fill(benchmark.texts)
+
+        detector.to("cpu" if self.trainer.get("accelerator") == "cpu" else best_device()).fit(
+            extractor.latents(benchmark.reference.texts),
+            benchmark.reference.labels,
+            extractor.latents(benchmark.ood_train.texts) if benchmark.ood_train else None,
+        )
+        inside, predicted = _scored(detector, extractor, benchmark.inside)
+        outside = {name: _scored(detector, extractor, rows)[0] for name, rows in benchmark.outside.items()}
+
+        shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted)
+        results = []
+        for set_name, scores in outside.items():
+            low, high = metrics.auroc_interval(inside, scores)
+            results.append(
+                {
+                    "detector": self.method.name,
+                    "aggregation": self.method.aggregation,
+                    "pooling": self.method.pooling,
+                    "ood_train": ood_train and ood_train.name,
+                    "ood_test": set_name,
+                    "n_in": len(inside),
+                    "n_out": len(scores),
+                    **asdict(metrics.measure(inside, scores)),
+                    "auroc_low": low,
+                    "auroc_high": high,
+                    "seen_in_fit": ood_train is not None and ood_train.name == set_name,
+                    **shared,
+                    "ood_source": benchmark.outside[set_name].origin,
+                }
+            )
+        sets = [(self.selection.source.name, benchmark.inside, inside, False)]
+        sets += [(set_name, benchmark.outside[set_name], scores, True) for set_name, scores in outside.items()]
+        about = {
+            "test_key": benchmark.test_key,
+            "weights": detector.weights(),
+            "layers": scan_layers(benchmark, extractor) if self.layer_scan else [],
+            "misses": [miss for scored_set in sets for miss in _worst_misses(*scored_set)],
+            "backbone": asdict(self.checkpoint.backbone) | {"revision": self.checkpoint.revision},
+            "fingerprint": self.checkpoint.fingerprint,
+            "sources": {
+                "reference": benchmark.reference.origin,
+                **({"ood_train": benchmark.ood_train.origin} if benchmark.ood_train else {}),
+                **{f"test: {set_name}": rows.origin for set_name, rows, *_ in sets},
+            },
+            "versions": {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}},
+        }
+        frames = (
+            pd.DataFrame({"dataset": set_name, "row": rows.rows, "is_ood": is_ood, "score": scores.numpy()})
+            for set_name, rows, scores, is_ood in sets
+        )
+        return Run(results, pd.concat(frames, ignore_index=True), about)
+
+    def _shared_columns(self, benchmark: Benchmark) -> dict[str, Any]:
+        return {
+            "alpha": getattr(getattr(self.method.detector, "aggregation_", None), "alpha", None),
+            "in_dist": self.selection.source.name,
+            "n_reference": len(benchmark.reference),
+            "model": self.checkpoint.backbone.name,
+            "seed": self.selection.seed,
+            "in_source": benchmark.inside.origin,
+        }
+
+    def _misclassification(self, benchmark: Benchmark, scores: Tensor, predicted: Tensor | None) -> dict[str, Any]:
+        """Accuracy, and how well the score finds the rows that the model gets wrong (the paper's Appendix A)."""
+        found: dict[str, Any] = dict.fromkeys(("accuracy", "misclassified_auroc", "misclassified_aupr"))
+        outputs = self.checkpoint.outputs_of(benchmark.reference.classes, benchmark.reference.label_order)
+        if predicted is not None and outputs and benchmark.inside.labels:
+            right = predicted == torch.tensor([outputs.get(label, -1) for label in benchmark.inside.labels])
+            found["accuracy"] = float(right.double().mean())
+            if right.any() and not right.all():
+                measured = metrics.measure(scores[right], scores[~right])
+                found |= {"misclassified_auroc": measured.auroc, "misclassified_aupr": measured.aupr_out}
+        return found
+
+
+def _scored(detector: Detector, extractor: Extractor, rows: Corpus) -> tuple[Tensor, Tensor | None]:
+    """The rows' scores, and the head's predictions if there is a head."""
+    scores, predicted = [], []
+    for latents in extractor.chunks(rows.texts):
+        scores.append(detector.score(latents))
+        if latents.logits is not None:
+            predicted.append(latents.logits.argmax(1))
+    return torch.cat(scores), torch.cat(predicted) if predicted else None
+
+
+def _worst_misses(name: str, rows: Corpus, scores: Tensor, is_ood: bool) -> list[dict[str, Any]]:
+    return [
+        {
+            "dataset": name,
+            "is_ood": is_ood,
+            "row": rows.rows[at],
+            "score": float(scores[at]),
+            "text": " → ".join(part[:_MISS_CHARACTERS] + "…" * (len(part) > _MISS_CHARACTERS) for part in parts(rows.texts[at])),
+        }
+        for at in scores.argsort(descending=not is_ood, stable=True)[:_MISSES].tolist()
+    ]

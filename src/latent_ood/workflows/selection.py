@@ -1,0 +1,93 @@
+"""The in-distribution rows of a job, and the OOD rows that its own corpus holds."""
+
+from dataclasses import dataclass
+
+from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.backbone.record import TrainingRecord
+from latent_ood.data.corpus import Corpus
+from latent_ood.data.sources import Library, Source
+from latent_ood.data.splits import choose_classes, divide
+from latent_ood.errors import LatentOODError, whole
+
+HELD_OUT, FLAGGED = "held_out", "flagged"
+
+
+@dataclass(frozen=True)
+class Selection:
+    library: Library
+    source: Source
+    known_classes: object = None
+    ood_flags: tuple[str, ...] = ()
+    test_share: float = 0.2
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        whole("seed", self.seed, least=0)
+
+    def rows(self, part: str, classes: list[str] | None, *, divided: bool = True) -> Corpus | None:
+        """The in-distribution rows of `part`. Unless `divided`, a source of one table gives all of them."""
+        corpus = self._read(part, divided)
+        if corpus is None:
+            return None
+        if self.ood_flags:
+            corpus = corpus.where(not flagged for flagged in _any_flag(corpus))
+        if classes is not None:
+            if corpus.labels is None:
+                raise LatentOODError(f"known_classes needs labels, and {corpus.origin} has none.")
+            corpus = corpus.of_classes(set(classes))
+        return corpus
+
+    def required_rows(self, part: str, classes: list[str] | None, *, divided: bool = True) -> Corpus:
+        corpus = self.rows(part, classes, divided=divided)
+        if not corpus:
+            raise LatentOODError(f"No {part} rows of {self.source.name!r} are left by known_classes and ood_flags.")
+        return corpus
+
+    def own_ood_sets(self, classes: list[str] | None) -> dict[str, Corpus]:
+        """The test rows of the unknown classes, and those with any flag and with each."""
+        test, sets = self._read("test", True), {}
+        if test and classes is not None:
+            sets[HELD_OUT] = test.of_classes(set(test.classes) - set(classes))
+        if test and self.ood_flags:
+            sets[FLAGGED] = test.where(_any_flag(test))
+            if len(self.ood_flags) > 1:
+                sets |= {name: test.where(values) for name, values in test.flags.items() if any(values)}
+        return sets
+
+    def classes(self, checkpoint: Checkpoint | None) -> list[str] | None:
+        """The known classes, or None for all. They must be those that `checkpoint` was trained on, if it was."""
+        train = self._read("train", False)
+        record = TrainingRecord.read(checkpoint.folder) if checkpoint else None
+        if self.known_classes == "model" and record is None:
+            raise LatentOODError("known_classes=model needs a backbone that train.py made.")
+        known = record.classes if record and self.known_classes == "model" else self.known_classes
+        if train is None or (self.known_classes == "model" and known == train.classes):
+            return None
+        classes = None if known is None else choose_classes(train, known, self.seed)
+        if record and train.labels:
+            trained, asked = set(record.classes), set(classes or train.classes)
+            same_corpus = trained <= set(train.classes) and not set(record.seen).isdisjoint(train.identities)
+            if same_corpus and trained != asked:
+                raise LatentOODError(
+                    f"The backbone was trained on {len(trained)} classes of {self.source.name!r}, and this job would "
+                    f"take {len(asked)} as known; they differ in {min(trained ^ asked)!r}. Pass known_classes=model."
+                )
+        return classes
+
+    def other(self, source: Source, part: str, *, divided: bool = False) -> Corpus:
+        """The texts of another source. One table is divided only if it serves for both fitting and testing."""
+        corpus = self.library.read(source, part, labels=False)
+        assert corpus is not None  # Every source has train and test rows.
+        if divided and self.library.is_undivided(source):
+            return divide(corpus, self.test_share)[part != "train"]
+        return corpus
+
+    def _read(self, part: str, divided: bool) -> Corpus | None:
+        corpus = self.library.read(self.source, part, flags=self.ood_flags)
+        if corpus and divided and self.library.is_undivided(self.source):
+            return divide(corpus, self.test_share)[part == "test"]
+        return corpus
+
+
+def _any_flag(corpus: Corpus) -> list[bool]:
+    return [any(row) for row in zip(*corpus.flags.values(), strict=True)]
