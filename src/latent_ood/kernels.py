@@ -6,6 +6,7 @@ emits.
 """
 
 import platform
+from typing import Any
 
 import numpy as np
 import torch
@@ -25,6 +26,42 @@ def inner(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
     if _suits(rows) and rows.numel() * len(others) >= _WORTH_IT:
         return torch.ops.mkldnn._linear_pointwise(rows, others, bias, "none", [], "")
     return nn.functional.linear(rows, others, bias)
+
+
+def stacked_inner(rows: Tensor, others: Tensor) -> Tensor:
+    """`inner` of each pair in two stacks: [k, n, d] and [k, m, d] give [k, n, m]."""
+    if _suits(rows) and rows.shape[1] >= 16:
+        return torch.stack([inner(*pair) for pair in zip(rows, others, strict=True)])
+    return rows @ others.mT
+
+
+class _Product(torch.autograd.Function):
+    @staticmethod
+    def forward(context: Any, rows: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        context.save_for_backward(rows, weight)
+        return inner(rows, weight, bias)
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor | None]:
+        rows, weight = context.saved_tensors
+        flat = gradient.flatten(0, -2)
+        of_weight = inner(flat.T.contiguous(), rows.flatten(0, -2).T.contiguous())
+        return inner(gradient, weight.T.contiguous()), of_weight, flat.sum(0) if context.needs_input_grad[2] else None
+
+
+class TrainableLinear(nn.Linear):
+    """A linear layer that trains through `inner`, and is saved as any other."""
+
+    def forward(self, rows: Tensor) -> Tensor:
+        if _suits(rows) and not torch.is_autocast_enabled("cpu"):
+            return _Product.apply(rows, self.weight, self.bias)
+        return super().forward(rows)
+
+
+def speed_up_training(module: nn.Module) -> None:
+    for layer in module.modules():
+        if type(layer) is nn.Linear:
+            layer.__class__ = TrainableLinear
 
 
 class PackedLinear(nn.Module):

@@ -148,8 +148,8 @@ class LatentEncoder(nn.Module):
         return next((blocks for blocks in lists if len(blocks) == self.checkpoint.layers), lists[0])
 
     def _head(self) -> nn.Module:
-        layers = (module for module in reversed(list(self.model.modules())) if isinstance(module, nn.Linear))
-        return next(layer for layer in layers if layer.out_features == self.model.config.num_labels)
+        body = set(self.model.base_model.modules())
+        return [layer for layer in self.model.modules() if isinstance(layer, nn.Linear) and layer not in body][-1]
 
 
 def prefetched(batches: Iterator[Batch], ahead: int = 8) -> Iterator[Batch]:

@@ -19,6 +19,7 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.loading import load_for_training, load_tokenizer, quiet_transformers, token_limit
 from latent_ood.backbone.trainers import quiet_trainer
 from latent_ood.errors import LatentOODError, number, whole
+from latent_ood.kernels import speed_up_training
 from latent_ood.metrics import classification_metrics
 from latent_ood.progress import progress_bar
 
@@ -62,6 +63,7 @@ class FineTuner(LightningModule):
         self.backbone, self.recipe, self.seed = checkpoint.backbone, recipe, seed
         self.tokenizer = load_tokenizer(checkpoint)
         self.model = load_for_training(checkpoint, self.tokenizer, classes)
+        speed_up_training(self.model)
         self.max_length = token_limit(checkpoint, self.tokenizer, self.model)
         self.validation_metrics = classification_metrics(len(classes), "validation/")
         self.rows: dict[str, list[tuple[list[int], int]]] = {}

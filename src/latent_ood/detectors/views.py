@@ -1,0 +1,97 @@
+"""The views that `Fusion` weighs: each gives every text one number that grows as it leaves the reference."""
+
+from typing import Self
+
+import torch
+from torch import Tensor
+
+from latent_ood.component import Component
+from latent_ood.detectors.base import CHUNK_ROWS, finite
+from latent_ood.detectors.covariance import TiedGaussians
+from latent_ood.detectors.neighbours import most_similar, unit
+from latent_ood.detectors.wasserstein import WassToUniform
+from latent_ood.kernels import inner, stacked_inner
+from latent_ood.latents import Latents
+
+_NEIGHBOURS = 5
+_LANDMARKS = 2048
+
+
+class Views(Component):
+    """Fitted on `rows` of the reference. `names_` says what each column of the result is."""
+
+    def fit(self, reference: Latents, rows: Tensor, classes: Tensor, with_classes: bool) -> Self:
+        device, layers = classes.device, reference.cls.shape[1]
+        gaussians = [
+            TiedGaussians().fit(finite(states[rows, layer].to(device).float()), classes)
+            # The first token's embedding is the same in every text, so it has no view.
+            for states, first in ((reference.cls, 1), (reference.mean, 0))
+            for layer in range(first, layers)
+        ]
+        self.centres_ = torch.stack([fitted.centre_ for fitted in gaussians])[:, None]
+        self.whitenings_ = torch.stack([fitted.whitening_ for fitted in gaussians])
+        self.means_ = torch.stack([fitted.means_ for fitted in gaussians])
+        self.mean_norms_ = self.means_.square().sum(2)[:, None]
+        self.names_ = [f"cls {layer}" for layer in range(1, layers)] + [f"mean {layer}" for layer in range(layers)]
+
+        spaces = [self._spaces(reference.mean[chunk].to(device).float()) for chunk in rows.split(CHUNK_ROWS)]
+        self.last_, self.joint_ = (torch.cat(parts) for parts in zip(*spaces, strict=True))
+        self.names_ += ["neighbours, last", "neighbours, joint"]
+
+        self.relative_ = TiedGaussians().fit(self.joint_, classes, relative=True) if with_classes else None
+        if with_classes:
+            self._fit_ridge(classes)
+            self.names_ += ["relative Mahalanobis", "kernel ridge"]
+        self.translations_ = reference.log_probability is not None
+        if self.translations_:
+            self.names_ += ["attention", "log-probability"]
+        return self
+
+    def __call__(self, latents: Latents) -> Tensor:
+        """[texts, views]."""
+        states = torch.cat([latents.cls[:, 1:], latents.mean], dim=1).float().transpose(0, 1)
+        whitened = stacked_inner(states - self.centres_, self.whitenings_)
+        to_nearest = (self.mean_norms_ - 2 * stacked_inner(whitened, self.means_)).amin(2)
+        gaussians = (whitened.norm(dim=2).square() + to_nearest).clamp(min=1e-3).log()
+
+        last, joint = self._spaces(latents.mean.float())
+        columns = [
+            (1 - most_similar(last, self.last_, _NEIGHBOURS)[0].mean(1)).clamp(min=1e-4).log(),
+            1 - most_similar(joint, self.joint_, 1)[0][:, 0],
+        ]
+        if self.relative_ is not None:
+            columns.append(self.relative_.relative_distances(self.relative_.whiten(joint)).amin(1))
+            columns.append(-inner(self._kernel(joint), self.ridge_).amax(1))
+        if self.translations_:
+            columns += [WassToUniform()._score(latents).float(), -latents.require("log_probability")]
+        return torch.cat([gaussians.T, torch.stack(columns, dim=1)], dim=1)
+
+    def effective_rank(self) -> float:
+        """(tr Σ)² / tr Σ² of the last layer's unit vectors: about how many directions they vary in."""
+        sample = self.last_[:: 1 + len(self.last_) // 4096]
+        columns = (sample - sample.mean(0)).T.contiguous()
+        spread = inner(columns, columns).double()
+        return float(spread.trace() ** 2 / spread.square().sum().clamp(min=1e-30))
+
+    def _spaces(self, mean: Tensor) -> tuple[Tensor, Tensor]:
+        """Unit vectors of the last layer, and of the lower half (the wording) joined to the last (the meaning)."""
+        layers = unit(mean)
+        wording = unit(layers[:, : (layers.shape[1] + 1) // 2].sum(1))
+        return layers[:, -1].contiguous(), torch.cat([wording, layers[:, -1]], dim=1) * 0.5**0.5
+
+    def _kernel(self, joint: Tensor) -> Tensor:
+        return inner(joint, self.landmarks_).sub_(1).mul_(2).exp_()
+
+    def _fit_ridge(self, classes: Tensor) -> None:
+        """Nyström kernel ridge regression onto one-hot classes. Far from the reference, every output is 0."""
+        count = min(len(self.joint_), _LANDMARKS)
+        self.landmarks_ = self.joint_[torch.linspace(0, len(self.joint_) - 1, count).round().long()]
+        normal = 0.1 * self._kernel(self.landmarks_).double()
+        targets = normal.new_zeros(int(classes.max()) + 1, count)
+        for chunk, ids in zip(self.joint_.split(CHUNK_ROWS), classes.split(CHUNK_ROWS), strict=True):
+            kernel = self._kernel(chunk)
+            columns = kernel.T.contiguous()
+            normal += inner(columns, columns)
+            targets.index_add_(0, ids, kernel.double())
+        normal.diagonal().add_(1e-3 + 1e-6 * normal.diagonal().mean())
+        self.ridge_ = torch.linalg.solve(normal, targets.T).T.float().contiguous()
