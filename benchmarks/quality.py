@@ -11,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from common import print_table
 from scipy.stats import gmean
 
 from latent_ood.cli import main as latent_ood
 from latent_ood.reporting.runs import read_runs
-from latent_ood.reporting.tables import Table
 
 ANY_BACKBONE = "fusion,avg_avg,irw,l2,wass_to_uniform,wass_to_data,wass_combo,length,tfidf"
 WITH_A_HEAD = ",msp,energy,max_logit,entropy,vim"
@@ -105,15 +105,17 @@ def summarise(results):
     means = [with_interval(*(gmean(part) for part in zip(*found, strict=True)), 2) for found in ratios.values()]
     rows.append(["geometric mean", "", "", "", "", *means])
     header = ["task", "fusion", "paper's best", "best other", "which", "error / paper's", "error / best other's"]
-    print(Table("", "", header, rows).markdown())
+    print_table(header, rows)
 
     cells = defaultdict(dict)
     for task, methods in results.items():
         for name, runs in methods.items():
             areas = [100 * run.mean("auroc") for run in runs]
-            cells["lilo" if name.startswith("lilo") else name][task] = f"{np.mean(areas):.1f} ± {np.std(areas, ddof=len(areas) > 1):.1f}"
+            cells["lilo" if name.startswith("lilo") else name][task] = (
+                f"{np.mean(areas):.1f} ± {np.std(areas, ddof=len(areas) > 1):.1f}"
+            )
     rows = [[name, *(found.get(task, "") for task in results)] for name, found in cells.items()]
-    print(Table("", "", ["detector", *results], rows).markdown())
+    print_table(["detector", *results], rows)
 
 
 def main():

@@ -60,7 +60,9 @@ def save_model(folder, family="bert", kind="AutoModel", seed=0, **settings):
     # Weights large enough that attention is far from uniform, so that a wrong row would show.
     spread = {"t5": {}, "bart": {"init_std": 0.2}, "marian": {"init_std": 0.2}}.get(family, {"initializer_range": 0.2})
     options = {"vocab_size": len(WORDS) + 4, **ids, **spread, **CONFIGS[family], **settings}
-    getattr(transformers, kind).from_config(transformers.AutoConfig.for_model(family, **options)).save_pretrained(folder)
+    getattr(transformers, kind).from_config(transformers.AutoConfig.for_model(family, **options)).save_pretrained(
+        folder
+    )
     tokenizer(family).save_pretrained(folder)
     return folder
 

@@ -60,7 +60,7 @@ class LatentCache:
 
     def __init__(self, root: Path, key: str) -> None:
         self.folder = section_folder(root, "latents", key)
-        self._shards: dict[Path, list[bytes]] = {}
+        self._shards: dict[tuple[Path, int], list[bytes]] = {}
         self._index: dict[bytes, tuple[Path, int]] = {}
         self._sound: set[Path] = set()
 
@@ -73,7 +73,7 @@ class LatentCache:
                 if checksum(shard) == shard.stem:
                     self._sound.add(shard)
                 else:
-                    self._discard(shard)
+                    _discard(shard)
             self._scan()
         return [text for key, text in wanted.items() if key not in self._index]
 
@@ -108,20 +108,26 @@ class LatentCache:
         return rows, Latents(**tensors)[places]
 
     def _scan(self) -> None:
-        present = set(self.folder.glob("*.safetensors"))
-        if present == self._shards.keys():
-            return
-        for shard in present - self._shards.keys():
+        shards = {}
+        for shard in sorted(self.folder.glob("*.safetensors")):
             try:
-                with safe_open(shard, "pt") as file:
-                    keys = file.get_tensor("keys").numpy().tobytes()
-                self._shards[shard] = [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
+                # A shard computed again after damage has its old name, and a new time.
+                state = (shard, shard.stat().st_ctime_ns)
+                shards[state] = self._shards.get(state) or _keys_of(shard)
             except (SafetensorError, FileNotFoundError):
-                self._discard(shard)
-        self._shards = {shard: self._shards[shard] for shard in sorted(present & self._shards.keys())}
-        self._index = {key: (shard, at) for shard, keys in self._shards.items() for at, key in enumerate(keys)}
+                _discard(shard)
+        if shards.keys() != self._shards.keys():
+            self._shards = shards
+            self._index = {key: (shard, at) for (shard, _), keys in shards.items() for at, key in enumerate(keys)}
 
-    def _discard(self, shard: Path) -> None:
-        log.warning("The cache shard %s is damaged; its rows will be computed again.", shard.name)
-        with writing(shard):
-            shard.unlink(missing_ok=True)
+
+def _keys_of(shard: Path) -> list[bytes]:
+    with safe_open(shard, "pt") as file:
+        keys = file.get_tensor("keys").numpy().tobytes()
+    return [keys[at : at + _KEY_BYTES] for at in range(0, len(keys), _KEY_BYTES)]
+
+
+def _discard(shard: Path) -> None:
+    log.warning("The cache shard %s is damaged; its rows will be computed again.", shard.name)
+    with writing(shard):
+        shard.unlink(missing_ok=True)

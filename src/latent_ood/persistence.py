@@ -57,9 +57,10 @@ def _is_own(kind: type) -> bool:
 
 
 def _own_classes(base: type) -> Iterator[type]:
-    for kind in filter(_is_own, base.__subclasses__()):
-        yield kind
-        yield from _own_classes(kind)
+    for kind in base.__subclasses__():
+        if _is_own(kind):
+            yield kind
+            yield from _own_classes(kind)
 
 
 def _name(kind: type) -> str:

@@ -32,8 +32,8 @@ def writing(path: Path) -> Iterator[None]:
         yield
     except (OSError, SafetensorError) as error:
         raise LatentOODError(
-            f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. Free some space or choose another place; "
-            "what was already stored is unchanged."
+            f"Cannot write {path}: {getattr(error, 'strerror', None) or error}. Free some space or choose another "
+            "place; what was already stored is unchanged."
         ) from error
 
 

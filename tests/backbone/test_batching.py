@@ -26,7 +26,10 @@ def test_training_batches_hold_every_row_once(lengths, size):
     assert max(map(len, batches)) <= size
 
 
-@given(st.lists(st.sampled_from([*tiny.WORDS, " " * 60, "x" * 50]), min_size=1, max_size=150), st.sampled_from(["bert", "t5", "gpt2"]))
+@given(
+    st.lists(st.sampled_from([*tiny.WORDS, " " * 60, "x" * 50]), min_size=1, max_size=150),
+    st.sampled_from(["bert", "t5", "gpt2"]),
+)
 def test_reading_only_a_texts_start_keeps_the_tokenizers_own_tokens(words, family):
     tokenizer, text = tiny.tokenizer(family), "card " + " ".join(words)
     (ids,), (cut,) = Batcher(tokenizer, 16, "").tokenize([text])

@@ -94,7 +94,9 @@ def test_a_teacher_forced_translation(tmp_path, family, layer, counted):
     latents = LatentModule.from_pretrained(folder, **settings).extract(pairs)
     model, tokenizer = plain(folder, "AutoModelForSeq2SeqLM")
     for row, (source, translation) in enumerate(pairs):
-        ids, labels = (tokenizer(text, return_tensors="pt").input_ids for text in (f"translate : {source}", translation))
+        ids, labels = (
+            tokenizer(text, return_tensors="pt").input_ids for text in (f"translate : {source}", translation)
+        )
         output = model(input_ids=ids, labels=labels, output_hidden_states=True, output_attentions=True, use_cache=False)
         assert_states(latents, row, output.encoder_hidden_states)
         assert_close(latents.log_probability[row], -output.loss, **CLOSE)

@@ -68,9 +68,7 @@ class FineTuner(LightningModule):
         self.validation_metrics = classification_metrics(len(classes), "validation/")
         self.rows: dict[str, list[tuple[list[int], int]]] = {}
 
-    def run(
-        self, train: Labelled, validation: Labelled, folder: Path, trainer: Mapping[str, Any], logger: Any
-    ) -> None:
+    def run(self, train: Labelled, validation: Labelled, folder: Path, trainer: Mapping[str, Any], logger: Any) -> None:
         """Train, resuming from `folder` if a run stopped there, and end with the best epoch's weights."""
         self.rows = {"train": self._tokenized(train), "validation": self._tokenized(validation)}
         watched: dict[str, Any] = {"monitor": "validation/accuracy", "mode": "max"}

@@ -100,7 +100,7 @@ def _refuse_random_weights(checkpoint: Checkpoint, keys: list[str]) -> None:
 def token_limit(checkpoint: Checkpoint, tokenizer: Any, model: Any) -> int:
     """How many tokens are kept of a text. A tokenizer's own limit is often unset."""
     limit = getattr(model.config, "max_position_embeddings", None)
-    positions = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
+    positions: Any = getattr(getattr(model.base_model, "embeddings", None), "position_embeddings", None)
     if limit and getattr(positions, "padding_idx", None) is not None:
         limit -= positions.padding_idx + 1  # RoBERTa's kind numbers positions from after the padding id.
     asked = checkpoint.backbone.max_length

@@ -96,7 +96,7 @@ class _Collector(Callback):
     def __init__(self) -> None:
         self.pieces: list[tuple[Tensor, Latents]] = []
 
-    def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_predict_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         self.pieces.append(outputs)
 
     def drain(self) -> Iterator[tuple[Tensor, Latents]]:
@@ -111,11 +111,11 @@ class _ShardWriter(_Collector):
         super().__init__()
         self.cache, self.since = cache, time.monotonic()
 
-    def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any, **__: Any) -> None:
-        super().on_predict_batch_end(trainer, module, outputs)
+    def on_predict_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+        super().on_predict_batch_end(trainer, pl_module, outputs)
         held = sum(len(rows) for rows, _ in self.pieces)
         if held >= _SHARD_ROWS or time.monotonic() - self.since > _SHARD_SECONDS:
-            self._flush(module)
+            self._flush(pl_module)
 
     def on_predict_end(self, trainer: Trainer, module: Any) -> None:
         self._flush(module)
@@ -141,7 +141,7 @@ class _Progress(Callback):
         title = f"Extracting {len(module.texts):,} texts"
         self.bar = progress_bar(title, sum(self.work.values()), "char", shown=trainer.is_global_zero)
 
-    def on_predict_batch_end(self, trainer: Trainer, module: Any, outputs: Any, *_: Any, **__: Any) -> None:
+    def on_predict_batch_end(self, trainer: Trainer, pl_module: Any, outputs: Any, *_: Any, **__: Any) -> None:
         self.bar.update(sum(self.work[row] for row in outputs[0].tolist()))
 
     def on_predict_end(self, trainer: Trainer, module: Any) -> None:

@@ -24,7 +24,9 @@ def evaluate(config: DictConfig, sweep: str) -> float:
     if config.ood_test is not None:
         ood_test = objects.names(config.ood_test)
     else:
-        ood_test = [name for name in selection.source.ood_test if name != selection.source.name and not selection.ood_flags]
+        ood_test = [
+            name for name in selection.source.ood_test if name != selection.source.name and not selection.ood_flags
+        ]
     sources = [objects.source("ood_test", name) for name in ood_test]
     ood_train = objects.optional_source(config, "ood_train")
 
@@ -100,14 +102,17 @@ def train(config: DictConfig, sweep: str) -> float | None:
 
     recipe = Recipe(**{field.name: config[field.name] for field in fields(Recipe)})
     output, trainer = path(config.output), plain(config.trainer)
-    training = Training(selection, checkpoint, recipe, output, config.overwrite, config.max_train, config.max_test, trainer)
+    training = Training(
+        selection, checkpoint, recipe, output, config.overwrite, config.max_train, config.max_test, trainer
+    )
     board = Dashboard(mode="disabled") if is_helper_rank(trainer) else Dashboard(**plain(config.logger))
     with board.training(plain(config), job_folder(), f"sweep-{sweep}" if in_sweep() else None) as logger:
         tested = training.run(logger)
         if logger:
             logger.log_metrics(tested)
     if tested:
-        print(f"Test accuracy {tested['test/accuracy']:.4f} and F1 {tested['test/f1']:.4f} on {tested['test/rows']:,} rows.")
+        accuracy, f1, rows = (tested[f"test/{name}"] for name in ("accuracy", "f1", "rows"))
+        print(f"Test accuracy {accuracy:.4f} and F1 {f1:.4f} on {rows:,} rows.")
     print(f"The model is in {output}. Use it with backbone.name={output}")
     return tested.get("test/accuracy")
 
@@ -154,7 +159,7 @@ def score(config: DictConfig, _: str) -> None:
 
 def cache(config: DictConfig, _: str) -> None:
     root = latent_cache.cache_root(config.cache_dir)
-    if flag("clear", config.clear):
+    if flag("clear", config["clear"]):
         latent_cache.clear(root)
     sizes = ", ".join(f"{size / 1e6:,.1f} MB of {section}" for section, size in latent_cache.usage(root).items())
     print(f"{root} holds {sizes}.")
@@ -168,7 +173,9 @@ def _load(config: DictConfig) -> "Guard":
     except (ImportError, ValueError) as error:
         raise LatentOODError(f"trusted_classes cannot be imported: {first_line(error)}.") from error
     model = config.backbone
-    return Guard.load(path(config.guard), backbone=model.name, trust_remote_code=model.trust_remote_code, trusted_classes=trusted)
+    return Guard.load(
+        path(config.guard), backbone=model.name, trust_remote_code=model.trust_remote_code, trusted_classes=trusted
+    )
 
 
 def _save(guard: "Guard", output: Path) -> None:

@@ -31,28 +31,40 @@ def launch(command: str, arguments: list[str]) -> None:
     overrides = [quoted(item, sweeping) for item in arguments if "=" in item and not item.startswith("-")]
     flags = [item for item in arguments if "=" not in item or item.startswith("-")]
 
+    refused: list[LatentOODError] = []
+
     def job(config: DictConfig) -> Any:
         show_log()
-        with sweeps.reporting_failure(sweep):
+        try:
             if unset := OmegaConf.missing_keys(config):
                 raise LatentOODError(f"latent-ood {command} needs {', '.join(f'{key}=' for key in sorted(unset))}.")
             from latent_ood.cli import jobs
 
             return getattr(jobs, command)(config, sweep)
+        except Exception as error:
+            if sweeps.in_sweep():
+                sweeps.note_failure(sweep, error)
+            elif isinstance(error, LatentOODError):
+                return refused.append(error)  # Raised through Hydra, it would get a preamble.
+            raise
 
     try:
-        with _as_hydra_expects(command, overrides + flags):
+        with _as_hydra_expects(overrides + flags):
             hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")(job)()
     except (HydraException, OmegaConfBaseException) as error:
         raise LatentOODError(_explained(error, command)) from error
-    except Exception:
+    except Exception as error:
         sweeps.finish(sweep)  # Hydra skips its own end-of-sweep callback when a job raises.
+        if isinstance(error, OSError) and error.filename:
+            raise LatentOODError(f"Cannot use {error.filename}: {error.strerror}. Choose another place.") from error
         raise
     sweeps.finish(sweep)
+    if refused:
+        raise refused[0]
 
 
 @contextmanager
-def _as_hydra_expects(command: str, arguments: list[str]) -> Iterator[None]:
+def _as_hydra_expects(arguments: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and prints a traceback and exits unless told to let errors through."""
     argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
     sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"

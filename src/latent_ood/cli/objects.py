@@ -56,9 +56,14 @@ def source(setting: str, value: object) -> Source:
     presets = {file.stem: file for folder in reversed(folders) for file in (folder / "dataset").glob("*.yaml")}
     if value not in presets:
         return Source.of_user(setting, value, presets)
-    preset = plain(OmegaConf.load(presets[value]))
-    preset = {key: tuple(item) if isinstance(item, list) else item for key, item in preset.items()}
-    return _built(Source, f"The preset {presets[value]}", {"name": value, **preset})
+    return preset(presets[value])
+
+
+def preset(file: Path) -> Source:
+    settings = {
+        key: tuple(item) if isinstance(item, list) else item for key, item in plain(OmegaConf.load(file)).items()
+    }
+    return _built(Source, f"The preset {file}", {"name": file.stem, **settings})
 
 
 def optional_source(config: DictConfig, setting: str) -> Source | None:
@@ -69,7 +74,9 @@ def selection(config: DictConfig, translates: bool) -> Selection:
     layout = Layout(**layout_options(config), translates=translates)
     library = Library(path(config.data_dir) if config.data_dir else None, cache_root(config.cache_dir), layout)
     flags = tuple(names(config.get("ood_flags")))
-    return Selection(library, source("in_dist", config.in_dist), plain(config.known_classes), flags, config.test_share, config.seed)
+    return Selection(
+        library, source("in_dist", config.in_dist), plain(config.known_classes), flags, config.test_share, config.seed
+    )
 
 
 def detector(config: DictConfig) -> Detector:

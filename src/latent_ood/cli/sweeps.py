@@ -2,8 +2,8 @@
 
 import json
 import sys
-from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+import traceback
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -42,21 +42,19 @@ def sweep_folder() -> Path:
 def job_overrides() -> dict[str, str]:
     parsed = OverridesParser.create().parse_overrides(list(HydraConfig.get().overrides.task))
     # range() in a sweep makes floats such as 0.020999999999999998.
-    return {item.key_or_group: f"{value:.12g}" if isinstance(value := item.value(), float) else str(value) for item in parsed}
+    return {
+        item.key_or_group: f"{value:.12g}" if isinstance(value := item.value(), float) else str(value)
+        for item in parsed
+    }
 
 
-@contextmanager
-def reporting_failure(sweep: str) -> Iterator[None]:
-    try:
-        yield
-    except Exception as error:
-        if in_sweep():
-            message = str(error) if isinstance(error, LatentOODError) else f"{type(error).__name__}: {error}"
-            print(f"Job {HydraConfig.get().job.num} failed: {message}", file=sys.stderr)
-            with suppress(OSError):
-                failure = {"sweep": sweep, "overrides": job_overrides(), "message": message}
-                (job_folder() / _FAILURE).write_text(json.dumps(failure), encoding="utf-8")
-        raise
+def note_failure(sweep: str, error: Exception) -> None:
+    """Leave the cause in the job's folder, since the job may be running in another process or machine."""
+    message = str(error) if isinstance(error, LatentOODError) else "".join(traceback.format_exception(error))
+    print(f"Job {HydraConfig.get().job.num} failed: {message}", file=sys.stderr)
+    with suppress(OSError):
+        failure = {"sweep": sweep, "overrides": job_overrides(), "message": message.strip().splitlines()[-1]}
+        (job_folder() / _FAILURE).write_text(json.dumps(failure), encoding="utf-8")
 
 
 def finish(sweep: str) -> None:

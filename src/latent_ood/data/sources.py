@@ -127,7 +127,9 @@ class Library:
     @staticmethod
     def _assigned(source: Source, files: Mapping[str, Path]) -> dict[str, Path | None]:
         if lacking := set(filter(None, source.splits.values())) - files.keys():
-            raise LatentOODError(f"The data set {source.name!r} has no split {min(lacking)!r}, only {', '.join(files)}.")
+            raise LatentOODError(
+                f"The data set {source.name!r} has no split {min(lacking)!r}, only {', '.join(files)}."
+            )
         train, validation, test = (files.get(source.splits.get(part, part) or "") for part in _SPLIT_NAMES)
         assigned = {"train": train or validation or test, "test": test or validation or train}
         return assigned | {

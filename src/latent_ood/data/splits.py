@@ -54,7 +54,10 @@ def repeat_groups(texts: Sequence[Text]) -> list[int]:
             if opening in lengths and opening not in tried:  # Once each, or a text that loops takes quadratic time.
                 tried.add(opening)
                 for length in lengths[opening]:
-                    if start + length <= len(whole) and (other := first.get(hash(whole[start : start + length]))) is not None:
+                    if (
+                        start + length <= len(whole)
+                        and (other := first.get(hash(whole[start : start + length]))) is not None
+                    ):
                         parent[root(other)] = root(at)
     return [root(at) for at in range(len(texts))]
 

@@ -127,7 +127,7 @@ def _delimited(path: Path, layout: Layout) -> Iterator[Record]:
 
 def _sniffed(line: str) -> str | None:
     dialect = clevercsv.Detector().detect(line, delimiters=[",", ";", "\t", "|"])
-    return dialect and dialect.delimiter
+    return dialect.delimiter if dialect else None
 
 
 def _numbered(reader: Any, first: int, path: Path) -> Iterator[tuple[int, list[str]]]:
@@ -201,7 +201,9 @@ def _parsed(content: str, where: str) -> Any:
         value = json.loads(content)
         level = [value]
         for _ in range(MAX_NESTING):
-            children = (item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list))
+            children = (
+                item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
+            )
             if not (level := list(itertools.chain.from_iterable(children))):
                 return value
     except RecursionError:

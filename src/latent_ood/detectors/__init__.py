@@ -12,6 +12,23 @@ from latent_ood.detectors.vim import ViM
 from latent_ood.detectors.wasserstein import WassCombo, WassToData, WassToUniform
 
 __all__ = [
-    "IRW", "KNN", "L2", "MSP", "Detector", "Energy", "Entropy", "Fusion", "Length", "Mahalanobis", "MaxLogit",
-    "RelativeMahalanobis", "SequenceLogProbability", "TfIdf", "VectorDetector", "ViM", "WassCombo", "WassToData", "WassToUniform",
+    "IRW",
+    "KNN",
+    "L2",
+    "MSP",
+    "Detector",
+    "Energy",
+    "Entropy",
+    "Fusion",
+    "Length",
+    "Mahalanobis",
+    "MaxLogit",
+    "RelativeMahalanobis",
+    "SequenceLogProbability",
+    "TfIdf",
+    "VectorDetector",
+    "ViM",
+    "WassCombo",
+    "WassToData",
+    "WassToUniform",
 ]

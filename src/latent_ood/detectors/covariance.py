@@ -43,7 +43,9 @@ def covariance(vectors: Tensor, means: Tensor, classes: Tensor, shrinkage: Shrin
         square = float(sample.square().sum())
         noise, signal = (float(fourth) - square) / len(vectors), square - width * scale**2
         # With two rows the estimate of the noise is zero, where nothing at all is known.
-        shrinkage = max(min(noise / signal, 1), _LEAST_SHRINKAGE) if signal > 0 and noise > 1e-6 * square / len(vectors) else 1
+        shrinkage = (
+            max(min(noise / signal, 1), _LEAST_SHRINKAGE) if signal > 0 and noise > 1e-6 * square / len(vectors) else 1
+        )
     sample *= 1 - shrinkage
     sample.diagonal().add_(shrinkage * scale)
     return sample
@@ -77,7 +79,7 @@ class TiedGaussians(Component):
             # The background's covariance is within + between: I + MᵀPM once whitened. Its inverse differs from
             # I only along the few axes of the class means, which is all that has to be kept.
             _, spread, axes = torch.linalg.svd(self.means_.double() * shares.sqrt()[:, None], full_matrices=False)
-            self.background_ = (axes * (spread / (1 + spread**2).sqrt())[:, None]).to(vectors.dtype)
+            self.background_ = (axes * (spread / (1 + spread**2).sqrt())[:, None]).to(vectors.dtype).contiguous()
         return self
 
     def whiten(self, vectors: Tensor) -> Tensor:

@@ -16,7 +16,12 @@ class L2(VectorDetector):
     """
 
     def __init__(
-        self, *, aggregation: Aggregation | str = "mean", pooling: str = "cls", subsample: float | None = None, seed: int = 0
+        self,
+        *,
+        aggregation: Aggregation | str = "mean",
+        pooling: str = "cls",
+        subsample: float | None = None,
+        seed: int = 0,
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
         self.subsample = None if subsample is None else number("detector.subsample", subsample, 0, 1, closed=True)
@@ -36,7 +41,9 @@ class L2(VectorDetector):
 class KNN(VectorDetector):
     """The distance to the k-th nearest reference row, all scaled to unit length (Sun et al. 2022)."""
 
-    def __init__(self, *, aggregation: Aggregation | str = "last", pooling: str = "mean", k: int = 1, seed: int = 0) -> None:
+    def __init__(
+        self, *, aggregation: Aggregation | str = "last", pooling: str = "mean", k: int = 1, seed: int = 0
+    ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
         self.k = whole("detector.k", k)
 

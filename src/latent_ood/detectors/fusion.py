@@ -71,7 +71,9 @@ class Fusion(Detector):
             self.shortest_, self.longest_ = float(logs.quantile(0.01)), float(logs.quantile(0.99))
             self.usual_ = float(logs.clamp(self.shortest_, self.longest_).mean())
             logs = self._log_lengths(lengths)
-            self.slopes_ = logs @ (held - self.means_) / (logs @ logs + 0.01) * self._among("cls", "mean", "neighbours, last")
+            self.slopes_ = (
+                logs @ (held - self.means_) / (logs @ logs + 0.01) * self._among("cls", "mean", "neighbours, last")
+            )
         self.scales_ = torch.ones_like(self.means_)
         spread = self._standardised(held, lengths).std(0)
         self.scales_ = torch.where(spread > 1e-5, 1 / spread, 1)

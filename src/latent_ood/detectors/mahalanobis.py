@@ -42,7 +42,9 @@ class Mahalanobis(VectorDetector):
         if self.covariance == "per_class":
             self.means_ = class_means(vectors, classes)
             self.whitenings_ = [
-                whitening(covariance(vectors[own], self.means_, classes[own], self.shrinkage), self.shrinkage).to(vectors.dtype)
+                whitening(covariance(vectors[own], self.means_, classes[own], self.shrinkage), self.shrinkage).to(
+                    vectors.dtype
+                )
                 if own.sum() >= _ROWS_FOR_OWN_COVARIANCE
                 else self.tied_.whitening_
                 for own in (classes == label for label in range(len(self.means_)))

@@ -60,7 +60,7 @@ class VectorDetector(Detector):
     def _chosen_aggregation(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> Aggregation:
         """The candidate that ranks the most OOD-train rows above held-back reference rows."""
         candidates = self.aggregation.candidates()
-        if len(candidates) == 1 or ood is None:
+        if len(candidates) == 1 or ood is None or len(reference) < 3:
             return candidates[0]
         kept, held = held_back_rows(len(reference), self.seed)
         fitting, judging = reference[kept], reference[held]

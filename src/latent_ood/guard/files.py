@@ -49,7 +49,11 @@ def save(path: Path, checkpoint: Checkpoint, state: GuardState) -> None:
             (scratch / _MODEL).mkdir()
             for name in checkpoint.files:
                 shutil.copyfile(checkpoint.folder / name, scratch / _MODEL / name)
-            _same_model(replace(checkpoint.backbone, name=str(scratch / _MODEL)), checkpoint.fingerprint, checkpoint.backbone.name)
+            _same_model(
+                replace(checkpoint.backbone, name=str(scratch / _MODEL)),
+                checkpoint.fingerprint,
+                checkpoint.backbone.name,
+            )
             backbone = replace(backbone, name=_MODEL)
         persistence.write(scratch, {"backbone": asdict(backbone), "fingerprint": checkpoint.fingerprint, **vars(state)})
 

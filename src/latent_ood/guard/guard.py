@@ -177,7 +177,9 @@ class Guard:
         scores = state.detector.score(latents)
         chances: Tensor = p_values(state.calibration, scores)
         rejected = chances <= state.false_rejection_rate
-        neighbours = iter(state.explainer.nearest_rows(latents[rejected], nearest) if nearest and rejected.any() else ())
+        neighbours = iter(
+            state.explainer.nearest_rows(latents[rejected], nearest) if nearest and rejected.any() else ()
+        )
         columns = (rejected, chances, scores, latents.require("truncated"))
         return [
             Verdict(is_ood, chance, score, label, truncated, tuple(next(neighbours, ())) if is_ood else ())

@@ -20,7 +20,7 @@ _STEPS = 101
 
 class Dashboard:
     def __init__(self, *, mode: str = "offline", project: str = "latent-ood", entity: str | None = None) -> None:
-        self.mode = choice("logger.mode", mode, ("offline", "online", "disabled"))
+        self.mode: Any = choice("logger.mode", mode, ("offline", "online", "disabled"))
         self.project, self.entity = project, entity
 
     def log_run(self, run: Run, config: dict[str, Any], folder: Path, group: str | None = None) -> None:
@@ -34,7 +34,10 @@ class Dashboard:
             sets = {run["in_dist"]: run.inside, **run.outside}
             edges = np.histogram_bin_edges(torch.cat(list(sets.values())).numpy(), 64)
             board.log(
-                {f"scores/{name}": wandb.Histogram(np_histogram=np.histogram(scores.numpy(), edges)) for name, scores in sets.items()}
+                {
+                    f"scores/{name}": wandb.Histogram(np_histogram=np.histogram(scores.numpy(), edges))
+                    for name, scores in sets.items()
+                }
                 | {metric: run.mean(metric) for metric in METRICS}
                 | {f"{metric}/{row['ood_test']}": row[metric] for row in run.results for metric in METRICS}
                 | {f"weights/{name}": weight for name, weight in run.about["weights"].items()}
@@ -48,7 +51,9 @@ class Dashboard:
             rows = study.rows()
             columns = list(dict.fromkeys(name for row in rows for name in row))
             # `wandb leet` shows a run's summary and console, but not its tables.
-            means = {f"auroc/{label}": fmean(run.mean("auroc") for run in runs) for label, runs in study.variants.items()}
+            means = {
+                f"auroc/{label}": fmean(run.mean("auroc") for run in runs) for label, runs in study.variants.items()
+            }
             board.log({"results": wandb.Table(columns, [[row.get(name) for name in columns] for row in rows]), **means})
             board.write_logs(tables.auroc_by_set(study).markdown())
 

@@ -14,6 +14,7 @@ from typing import Any
 import matplotlib
 import numpy as np
 import torch
+from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -23,7 +24,7 @@ from latent_ood.reporting.runs import Run, Study
 _MOST_LINES, _MOST_PANELS = 8, 24
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555")
 _STYLE: Any = {
-    "axes.prop_cycle": matplotlib.cycler(color=_COLOURS),
+    "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
     "axes.spines.top": False,
     "axes.spines.right": False,
     "axes.titlesize": 10,
@@ -84,7 +85,9 @@ def charts(study: Study) -> Iterator[Chart]:
             yield Chart("Learnt weights", label, partial(_weights, run.about["weights"]))
     scans = {(run["in_dist"], run["model"]): run.about["layers"] for run in reversed(study.runs) if run.about["layers"]}
     for (in_dist, model), scan in scans.items():
-        yield Chart("AUROC by layer and pooling", f"Mahalanobis on {in_dist}, {model.split('/')[-1]}", partial(_layers, scan))
+        yield Chart(
+            "AUROC by layer and pooling", f"Mahalanobis on {in_dist}, {model.split('/')[-1]}", partial(_layers, scan)
+        )
 
 
 def _legend(axes: Axes, **options: Any) -> None:
@@ -162,7 +165,10 @@ def _against_alpha(study: Study) -> Iterator[Chart]:
             methods[study.label(run, without=["aggregation.alpha"])][run["alpha"]].append(run)
     for metric, heading in (("err", "Err"), ("auroc", "AUROC")):
         lines = {
-            label: (sorted(by_alpha), [fmean(run.mean(metric) for run in by_alpha[alpha]) for alpha in sorted(by_alpha)])
+            label: (
+                sorted(by_alpha),
+                [fmean(run.mean(metric) for run in by_alpha[alpha]) for alpha in sorted(by_alpha)],
+            )
             for label, by_alpha in methods.items()
             if len(by_alpha) > 1
         }

@@ -38,7 +38,12 @@ class Run:
         with atomic(folder / "scores.parquet") as scratch:
             self.scores.to_parquet(scratch, index=False)
         write_table(folder / "results.csv", list(self.results[0]), [self.results])
-        content = {"format": FORMAT, "scores": checksum(folder / "scores.parquet"), "results": self.results, "about": self.about}
+        content = {
+            "format": FORMAT,
+            "scores": checksum(folder / "scores.parquet"),
+            "results": self.results,
+            "about": self.about,
+        }
         write_text(folder / "run.json", json.dumps(content, indent=1))
 
     @classmethod
@@ -101,7 +106,9 @@ class Study:
         return run.about["overrides"].get(key)
 
     def label(self, run: Run, without: Sequence[str] = ()) -> str:
-        keys = [key for key in self.swept if key not in ("detector", "seed", *without) and not key.startswith(_INCIDENTAL)]
+        keys = [
+            key for key in self.swept if key not in ("detector", "seed", *without) and not key.startswith(_INCIDENTAL)
+        ]
         settings = ((key.rpartition(".")[2], self.setting(run, key)) for key in keys)
         return " ".join([run["detector"], *(f"{key}={value}" for key, value in settings if value is not None)])
 

@@ -75,7 +75,10 @@ def of_run(run: Run) -> Table:
     notes = [_SEEN] if any(row["seen_in_fit"] for row in run.results) else []
     if run["accuracy"] is not None:
         finds = run["misclassified_auroc"]
-        notes.append(f"Accuracy {run['accuracy']:.3f}." + ("" if finds is None else f" The score finds misclassified rows with AUROC {finds:.3f}."))
+        notes.append(
+            f"Accuracy {run['accuracy']:.3f}."
+            + ("" if finds is None else f" The score finds misclassified rows with AUROC {finds:.3f}.")
+        )
     title = f"{run.title} on {run['in_dist']}: {run['n_reference']:,} reference and {run['n_in']:,} test rows"
     return Table("metrics", title, ["OOD set", "rows", "AUROC [95%]", *_HEADINGS[1:]], rows, "\n".join(notes))
 

@@ -52,7 +52,7 @@ class Benchmark:
 
         tested = {text for rows in (inside, *outside.values()) for text in rows.identities}
         reference = selection.required_rows("train", classes).sample(max_train, seed)
-        examples = ood_train and selection.other(ood_train, "train", divided=ood_train in ood_test)
+        examples = selection.other(ood_train, "train", divided=ood_train in ood_test) if ood_train else None
         benchmark = cls(
             _apart(reference, tested, "are also test rows"),
             None if examples is None else _apart(examples.sample(max_train, seed), tested, "are also test rows"),

@@ -54,7 +54,9 @@ class Evaluation:
         detector, name = self.method.detector, f"detector={self.method.name}"
         self.checkpoint.require(detector.needs, name)
         ood_train = self.ood_train if detector.uses_ood else None
-        benchmark = Benchmark.draw(self.selection, self.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test)
+        benchmark = Benchmark.draw(
+            self.selection, self.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test
+        )
         check_needs(self.checkpoint, detector, name, benchmark.reference, has_ood=ood_train is not None)
         extractor = Extractor(self.checkpoint, cache_root, self.trainer)
         extractor.fill(benchmark.texts)
@@ -150,7 +152,9 @@ def _worst_misses(name: str, rows: Corpus, scores: Tensor, is_ood: bool) -> list
             "is_ood": is_ood,
             "row": rows.rows[at],
             "score": float(scores[at]),
-            "text": " → ".join(part[:_MISS_CHARACTERS] + "…" * (len(part) > _MISS_CHARACTERS) for part in parts(rows.texts[at])),
+            "text": " → ".join(
+                part[:_MISS_CHARACTERS] + "…" * (len(part) > _MISS_CHARACTERS) for part in parts(rows.texts[at])
+            ),
         }
         for at in scores.argsort(descending=not is_ood, stable=True)[:_MISSES].tolist()
     ]

@@ -35,13 +35,16 @@ class Summary:
 
     def __str__(self) -> str:
         judged = self.rows - self.blank
-        lines = [f"Rejected {self.rejected:,} of {judged:,} texts: {self.rejected / max(judged, 1):.1%}, where {self.expected:.1%} is expected."]
-        if self.drifted:
-            lines.append("That is more than chance explains: the input has drifted from the calibration rows, or holds OOD texts.")
-        else:
-            lines.append("That is no more than chance explains.")
-        lines.append(f"Blank texts, marked as rejected: {self.blank:,}. Truncated texts: {self.truncated:,}.")
-        return "\n".join(lines)
+        share = self.rejected / max(judged, 1)
+        meaning = (
+            "That is more than chance explains: the input has drifted from the calibration rows, or holds OOD texts."
+            if self.drifted
+            else "That is no more than chance explains."
+        )
+        return (
+            f"Rejected {self.rejected:,} of {judged:,} texts: {share:.1%}, where {self.expected:.1%} is expected.\n"
+            f"{meaning}\nBlank texts, marked as rejected: {self.blank:,}. Truncated texts: {self.truncated:,}."
+        )
 
 
 def check_paths(source: Path, output: Path) -> None:

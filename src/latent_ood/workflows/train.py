@@ -47,7 +47,12 @@ class Training:
         known = self.selection.classes(None)
         train, stopping = self._rows(known)
         classes = self.selection.required_rows("train", known, divided=False).classes
-        log.info("Training on %d rows of %d classes, with %d more for early stopping.", len(train), len(classes), len(stopping))
+        log.info(
+            "Training on %d rows of %d classes, with %d more for early stopping.",
+            len(train),
+            len(classes),
+            len(stopping),
+        )
 
         about = {"in_dist": train.origin, "backbone": asdict(backbone), "seed": seed, **asdict(self.recipe)}
         job = repr((about, self.checkpoint.fingerprint, train.identities, train.labels, stopping.identities))
@@ -83,12 +88,16 @@ class Training:
         train = selection.required_rows("train", known)
         if len(train.classes) < 2:
             found = f"only the class {train.classes[0]!r}" if train.classes else "no labels"
-            raise LatentOODError(f"Training needs two classes or more, and {train.origin} has {found}. Set label_column=.")
+            raise LatentOODError(
+                f"Training needs two classes or more, and {train.origin} has {found}. Set label_column=."
+            )
         if not isinstance(train.texts[0], str):
             raise LatentOODError("Training takes single texts, not pairs. Unset translation_column.")
         if not selection.rows("calibration", None) and not selection.library.is_undivided(selection.source):
             train, _ = hold_back(train, min(len(train) // 10, 1000), selection.seed)
-        train, stopping = hold_back(train, min(max(len(train) // 20, min(len(train) // 5, 100), 1), 500), selection.seed)
+        train, stopping = hold_back(
+            train, min(max(len(train) // 20, min(len(train) // 5, 100), 1), 500), selection.seed
+        )
         if len(train.classes) < 2:
             raise LatentOODError(f"{train.origin} has too few distinct texts to train on.")
         return train.sample(optional_whole("max_train", self.max_train), selection.seed), stopping
@@ -101,7 +110,12 @@ class Training:
             return {}
         test = test.sample(optional_whole("max_test", self.max_test), self.selection.seed)
         trained = self.checkpoint.backbone
-        saved = Backbone(str(self.output), max_length=trained.max_length, prefix=trained.prefix, trust_remote_code=trained.trust_remote_code)
+        saved = Backbone(
+            str(self.output),
+            max_length=trained.max_length,
+            prefix=trained.prefix,
+            trust_remote_code=trained.trust_remote_code,
+        )
         encoder = LatentEncoder(Checkpoint.find(saved)).place(best_device())
         chunks = (test.texts[start : start + 1024] for start in range(0, len(test), 1024))
         predicted = torch.cat([encoder.encode(chunk).require("logits").argmax(1) for chunk in chunks])

@@ -1,0 +1,153 @@
+"""Real processes that are killed, starved of disk, or cut off from the hub."""
+
+import http.server
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import threading
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import safetensors.torch
+import tiny
+import torch
+
+from latent_ood import Guard
+
+EVALUATE = ["evaluate", "logger=none", "layer_scan=false", "hydra.run.dir=run"]
+
+
+def signal_at(module, function, call, number=signal.SIGKILL):
+    """Statements that make a process signal itself at the given call of a function."""
+    owner, _, name = f"module.{function}".rpartition(".")
+    return f"""
+import itertools, os, {module} as module
+calls, original = itertools.count(1), {owner}.{name}
+def fatal(*args, **kwargs):
+    if next(calls) == {call}:
+        os.kill(os.getpid(), {int(number)})
+    return original(*args, **kwargs)
+{owner}.{name} = fatal
+"""
+
+
+@pytest.fixture
+def fit(files, encoder_folder):
+    return ["fit", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "output=guard", "overwrite=true"]
+
+
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+def test_stopped_during_extraction(cli, task, passes, number, status):
+    arguments = [*EVALUATE, *task, "backbone.token_budget=200"]
+    prelude = "import latent_ood.backbone.module as m; m._SHARD_ROWS = 40"
+    prelude += signal_at("latent_ood.backbone.encoder", "LatentEncoder._run", 10, number)
+    assert "Traceback" not in cli.process(*arguments, prelude=prelude, status=status)
+    cli(*arguments)
+    resumed, computed = pd.read_csv("run/results.csv"), sum(passes)
+    cli(*arguments, "cache_dir=fresh")
+    assert 0 < computed < sum(passes) - computed - 80
+    pd.testing.assert_frame_equal(resumed, pd.read_csv("run/results.csv"))
+
+
+def test_killed_during_training(cli, files, encoder_folder):
+    arguments = ["train", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "logger=none", "learning_rate=3e-3"]
+    prelude = signal_at("latent_ood.backbone.finetune", "FineTuner._collate", 12)
+    cli.process(*arguments, "output=resumed", prelude=prelude, status=-9)
+    assert not Path("resumed").exists() and list(Path(".resumed.training").rglob("last.ckpt"))
+    output = cli.process(*arguments, "output=resumed")
+    assert "Resuming" in output and "Epoch 1:" not in output
+    cli(*arguments, "output=whole")
+    torch.testing.assert_close(
+        *(safetensors.torch.load_file(f"{name}/model.safetensors") for name in ("resumed", "whole"))
+    )
+    assert not Path(".resumed.training").exists()
+
+
+def test_killed_while_saving_or_scoring(cli, fit):
+    score = ["score", "guard=guard", "input=many.txt", "output=scored.csv"]
+    Path("many.txt").write_text("\n".join(tiny.tickets(1500)[0]))
+    cli(*fit)
+    cli(*score)
+    whole = Path("scored.csv").read_bytes()
+    cli.process(*fit, "seed=1", prelude=signal_at("latent_ood.persistence", "_checksum", 1), status=-9)
+    cli.process(*score, prelude=signal_at("latent_ood.guard.guard", "Guard._judge", 2), status=-9)
+    assert Path("scored.csv").read_bytes() == whole
+    cli(*score)
+    assert Path("scored.csv").read_bytes() == whole
+
+
+def test_a_full_disk_loses_nothing(cli, fit):
+    cli(*fit)
+    before = Guard.load("guard")(["lost card"])
+    prelude = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))"
+    output = cli.process(*fit, "seed=1", prelude=prelude, status=1)
+    assert "Cannot write" in output and "Traceback" not in output
+    assert Guard.load("guard")(["lost card"]) == before
+    assert not list(Path().rglob("*.partial"))
+
+
+@pytest.mark.skipif(os.geteuid() == 0 and not shutil.which("setpriv"), reason="root may write anywhere")
+@pytest.mark.parametrize("setting", ["hydra.run.dir", "cache_dir"])
+def test_a_read_only_folder(task, setting):
+    Path("locked").mkdir(mode=0o555)
+    bound_by_modes = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+    command = [*bound_by_modes, sys.executable, "-m", "latent_ood", *EVALUATE, *task, f"{setting}=locked/inside"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert done.returncode == 1
+    assert "Error: Cannot" in done.stderr and "Permission denied" in done.stderr and "Traceback" not in done.stderr
+
+
+@pytest.fixture
+def empty_hub(monkeypatch, tmp_path):
+    class Refusing(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
+        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
+        yield
+        server.shutdown()
+
+
+def test_what_cannot_be_downloaded_gets_one_message(cli, empty_hub, classifier_folder):
+    for overrides, missing in (
+        ([], "bert-base-uncased-imdb"),
+        ([f"backbone.name={classifier_folder}"], "stanfordnlp/imdb"),
+    ):
+        (line,) = cli.process("evaluate", *overrides, status=1).splitlines()
+        assert all(words in line for words in (missing, "data_dir=", "backbone=", "experiment=demo"))
+
+
+def test_a_run_with_everything_cached_opens_no_connection_and_loads_no_model(cli, files):
+    arguments = ["evaluate", "backbone=minilm", "in_dist=tickets.csv", "ood_test=weather.csv", "layer_scan=false"]
+    cli(*arguments, "logger=none")
+    prelude = """
+import atexit, socket, sys
+def watch(event, arguments):
+    if event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
+        print("NETWORK", arguments)
+sys.addaudithook(watch)
+atexit.register(lambda: print("LOADED" * ("latent_ood.backbone.loading" in sys.modules)))
+"""
+    output = cli.process(*arguments, prelude=prelude)
+    assert "AUROC" in output and "NETWORK" not in output and "LOADED" not in output
+
+
+def test_help_and_a_mistyped_override_import_nothing_heavy(cli):
+    prelude = "import sys; sys.modules.update(torch=None, pandas=None)"
+    assert "score" in cli.process("--help", prelude=prelude)
+    assert "max_train" in cli.process("evaluate", "--help", prelude=prelude)
+    assert "Did you mean" in cli.process("evaluate", "detectr=knn", prelude=prelude, status=1)
+
+
+def test_a_loaded_guard_needs_no_lightning(cli, fit):
+    cli(*fit)
+    prelude = "import sys; sys.modules.update(pytorch_lightning=None, torchmetrics=None, wandb=None)"
+    assert "Wrote 60 rows" in cli.process(
+        "score", "guard=guard", "input=weather.csv", "output=out.csv", prelude=prelude
+    )

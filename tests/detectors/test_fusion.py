@@ -1,0 +1,69 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from numpy.testing import assert_allclose
+from sklearn.covariance import LedoitWolf
+from sklearn.kernel_ridge import KernelRidge
+from sklearn.metrics import roc_auc_score
+from sklearn.preprocessing import normalize
+
+from latent_ood import Latents
+from latent_ood.detectors import Fusion
+
+REFERENCE, LABELS = tiny.latents(300, classes=6)
+REFERENCE = replace(REFERENCE, log_probability=None)
+
+
+def test_the_views_equal_their_formulas():
+    test, y = tiny.latents(20, seed=1, classes=6)[0], LABELS.numpy()
+    views = Fusion().fit(REFERENCE, LABELS).views_
+    found = dict(zip(views.names_, views(test).T.numpy(), strict=True))
+
+    z, x = REFERENCE.cls[:, 2].numpy(), test.cls[:, 2].numpy()
+    means = np.stack([z[y == label].mean(0) for label in range(6)])
+    gaussian = LedoitWolf(assume_centered=True).fit(z - means[y])
+    assert_allclose(found["cls 2"], np.log(np.min([gaussian.mahalanobis(x - mean) for mean in means], 0)), atol=1e-3)
+
+    def joint(latents):
+        layers = [normalize(layer.double().numpy()) for layer in latents.mean.unbind(1)]
+        return np.hstack([normalize(layers[0] + layers[1]), layers[3]]) / np.sqrt(2)
+
+    cosines = normalize(test.mean[:, 3]) @ normalize(REFERENCE.mean[:, 3]).T
+    assert_allclose(found["neighbours, last"], np.log(1 - np.sort(cosines)[:, -5:].mean(1)), atol=1e-3)
+    assert_allclose(found["neighbours, joint"], 1 - (joint(test) @ joint(REFERENCE).T).max(1), atol=1e-5)
+    ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1).fit(joint(REFERENCE), np.eye(6)[y])
+    assert_allclose(found["kernel ridge"], -ridge.predict(joint(test)).max(1), atol=0.02)
+
+
+def test_class_views_count_only_where_there_are_several_classes():
+    many, none = (Fusion().fit(replace(REFERENCE, logits=None), labels).weights() for labels in (LABELS, None))
+    assert many["kernel ridge"] > 0
+    assert "kernel ridge" not in none
+    assert sum(many.values()) == pytest.approx(1) == sum(none.values())
+
+
+def noisy_when_short(rows, seed):
+    draw = torch.Generator().manual_seed(seed)
+    lengths = torch.randint(4, 100, (rows,), generator=draw)
+    cls, mean = (1 + torch.randn(rows, 4, 16, generator=draw) / lengths[:, None, None].sqrt() for _ in range(2))
+    return Latents(cls, mean, lengths=lengths)
+
+
+def test_short_texts_are_not_taken_for_outliers():
+    reference, test = noisy_when_short(600, 0), noisy_when_short(400, 1)
+
+    def bias(rows):
+        return roc_auc_score(test.lengths < 30, Fusion().fit(rows).score(test))
+
+    assert bias(replace(reference, lengths=None)) > 0.95
+    assert abs(bias(reference) - 0.5) < 0.15
+
+
+def test_ood_examples_move_weight_to_the_view_that_sees_them():
+    examples = tiny.latents(60, seed=2, classes=6)[0]
+    examples.cls[:, 1] += 5
+    plain, taught = (Fusion().fit(REFERENCE, LABELS, ood).weights() for ood in (None, examples))
+    assert taught["cls 1"] > plain["cls 1"] + 0.2

@@ -1,0 +1,75 @@
+"""The false-rejection rate."""
+
+import numpy as np
+import pytest
+import tiny
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from latent_ood import Guard, LatentOODError
+from latent_ood.conformal import most_rejections, p_values, rows_needed
+from latent_ood.detectors import KNN
+
+
+@given(st.lists(st.integers(0, 40), min_size=2, max_size=120), st.sampled_from([0.01, 0.05, 0.1]))
+def test_of_exchangeable_scores_at_most_the_rate_is_rejected(values, rate):
+    """Each score in turn is the new one, and the rest calibrate."""
+    scores = torch.tensor(values).double().sort().values
+    rejected = sum(
+        p_values(torch.cat([scores[:at], scores[at + 1 :]]), scores[at : at + 1]) <= rate for at in range(len(scores))
+    )
+    assert rejected <= rate * len(scores) + 1e-9
+
+
+def test_the_rate_is_kept_and_not_wasted_when_texts_repeat(encoder_folder):
+    """Nearest neighbours would find every repeated calibration text at distance zero."""
+    rates = {0.01: [], 0.05: [], 0.1: []}
+    for seed in range(8):
+        texts, _ = tiny.tickets(600, seed)
+        guard = Guard.fit(
+            texts * 3 + [text.upper() for text in texts], backbone=encoder_folder, detector=KNN(), seed=seed
+        )
+        chances = np.array([verdict.p_value for verdict in guard(tiny.tickets(600, seed + 100)[0])])
+        for rate, found in rates.items():
+            found.append((chances <= rate).mean())
+    for rate, found in rates.items():
+        assert abs(np.mean(found) - rate) < 3 * np.sqrt(rate * (1 - rate) * (1 / 120 + 1 / 600) / 8)
+
+
+def test_too_few_rows_are_told_the_number_needed(encoder_folder):
+    assert [rows_needed(rate) for rate in (0.05, 0.01, 0.03, 0.1)] == [19, 99, 33, 9]
+    texts, _ = tiny.tickets(60)
+    with pytest.raises(LatentOODError, match=r"at least 99 .* 198 distinct texts"):
+        Guard.fit(texts * 10, backbone=encoder_folder, false_rejection_rate=0.01)
+    with pytest.raises(LatentOODError, match=r"at least 19 .* there are 0"):
+        Guard.fit(texts, backbone=encoder_folder, calibration=texts)
+
+
+def test_a_classifier_trained_elsewhere_asks_for_rows_that_it_has_not_seen(classifier_folder):
+    texts, labels = tiny.tickets(100)
+    with pytest.raises(LatentOODError, match="calibration=<file>"):
+        Guard.fit(texts, labels, backbone=classifier_folder)
+    guard = Guard.fit(texts, labels, backbone=classifier_folder, calibration=tiny.tickets(30, seed=1)[0])
+    assert (len(guard.state.calibration), len(guard.state.explainer.rows_)) == (30, 100)
+
+
+def test_recalibration_needs_no_refit_and_skips_rows_that_were_fitted(encoder_folder):
+    texts, _ = tiny.tickets(100)
+    guard, shifted = Guard.fit(texts, backbone=encoder_folder), tiny.sentences(tiny.OTHER, 200)
+    moved = guard.recalibrated(shifted[:100], false_rejection_rate=0.1)
+    before, after = guard(shifted[100:]), moved(shifted[100:])
+    assert [verdict.ood_score for verdict in before] == [verdict.ood_score for verdict in after]
+    calibration = np.array([verdict.ood_score for verdict in guard(shifted[:100])])
+    expected = [(1 + (calibration >= verdict.ood_score).sum()) / 101 for verdict in after]
+    assert [verdict.p_value for verdict in after] == pytest.approx(expected)
+    assert [verdict.is_ood for verdict in after] == [chance <= 0.1 for chance in expected]
+    assert len(guard.recalibrated(texts).state.calibration) == 20
+
+
+def test_the_drift_bound_equals_a_simulation():
+    random = np.random.default_rng(0)
+    thresholds = np.sort(random.random((40_000, 99)))[:, -5]
+    assert most_rejections(500, 99, 0.05) == pytest.approx(
+        np.quantile(random.binomial(500, 1 - thresholds), 0.999), abs=3
+    )
