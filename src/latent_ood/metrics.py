@@ -68,7 +68,9 @@ def auroc_interval(inside: Tensor, outside: Tensor) -> tuple[float, float]:
     """
     of_in, of_out = _placements(inside, outside)
     area, variance = float(of_out.mean()), _variance(of_in) + _variance(of_out)
-    pairs = area * (1 - area) / variance if variance > 0 else min(len(inside), len(outside))
+    rows = min(len(inside), len(outside))
+    # A handful of misordered pairs says little about the variance, so it is not believed below a floor.
+    pairs = min(area * (1 - area) / variance, 8 * rows) if variance > 0 else rows
     spread = 1.96**2 / pairs
     half = math.sqrt(spread * area * (1 - area) + spread**2 / 4)
     low, high = ((area + spread / 2 + sign * half) / (1 + spread) for sign in (-1, 1))

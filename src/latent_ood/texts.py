@@ -27,6 +27,13 @@ def words(text: Text) -> list[str]:
     return unicodedata.normalize("NFKC", " ".join(parts(text))).casefold().split()
 
 
+def tidied(text: Text) -> Text:
+    """Without what editors and exports change unseen: outer and no-break spaces, line ends, split accents."""
+    if not isinstance(text, str):
+        return str(tidied(text[0])), str(tidied(text[1]))
+    return unicodedata.normalize("NFC", text.replace("\xa0", " ").replace("\r\n", "\n")).strip()
+
+
 def identity(text: Text) -> int:
     """A 63-bit number shared by texts that differ only in case, spacing or Unicode spelling."""
     return xxhash.xxh3_64_intdigest(" ".join(words(text)).encode()) >> 1
@@ -54,4 +61,4 @@ def checked_text(value: Any, where: str) -> str:
     if len(value) > MAX_CHARACTERS:
         raise LatentOODError(f"{where} has {len(value):,} characters; the limit is {MAX_CHARACTERS:,}.")
     # Half an emoji, as left by a program that cut UTF-16, has no UTF-8 form and stops tokenizers.
-    return value if value.isascii() else unicodedata.normalize("NFC", value.encode(errors="replace").decode())
+    return value if value.isascii() else value.encode(errors="replace").decode()

@@ -44,6 +44,7 @@ SAVED = {
     "title.csv": "Ticket export, March\n\n" + CLEAN,
     "one-word-title.csv": "Ticket;;\n" + FRAME.to_csv(index=False, sep=";"),
     "label-spelling.csv": CLEAN.replace("NA,card", "NA, Card "),
+    "spaces.csv": CLEAN.replace("my card?", "my\xa0card? "),
     "decomposed.csv": CLEAN.replace("é", "e\u0301"),
     "données (1)/[a].CSV": CLEAN,
     "lines.jsonl": "\ufeff" + FRAME.to_json(orient="records", lines=True) + "\n",
@@ -132,7 +133,7 @@ def test_a_row_past_the_limit(monkeypatch):
         read("a.txt", "short\n" + "x" * 500)
 
 
-CELLS = st.text(st.sampled_from(list("ab é,;\t|\"'\n\r\\0=")), max_size=12)
+CELLS = st.text(st.sampled_from(list("ab é\0,;\t|\"'\n\r\\0=")), max_size=12)
 
 
 @given(st.lists(st.tuples(CELLS.filter(str.strip), CELLS), min_size=1, max_size=30), st.sampled_from(",;\t|"))

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from latent_ood.errors import LatentOODError, suggestion
-from latent_ood.texts import Text, checked_text
+from latent_ood.texts import Text, checked_text, tidied
 
 # The first name of each list wins outright. Two of the others in one table are ambiguous.
 TEXT_NAMES = (
@@ -113,7 +113,7 @@ def texts_of(
         [checked_text(as_text(cell(record, column)), f"Row {row} of {where}, in {column!r},") for column in columns]
         for row, record in enumerate(records, first_row)
     )
-    return [row[0] if len(row) == 1 else (row[0], row[1]) for row in rows]
+    return [tidied(row[0] if len(row) == 1 else (row[0], row[1])) for row in rows]
 
 
 def _find(

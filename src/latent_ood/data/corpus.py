@@ -14,7 +14,7 @@ import numpy as np
 from latent_ood.data.columns import Layout, as_text, cell, named_column, texts_of
 from latent_ood.data.tables import Table, column_names, open_table, python_table
 from latent_ood.errors import LatentOODError
-from latent_ood.texts import Text, checked_texts, identity, is_blank
+from latent_ood.texts import Text, checked_texts, identity, is_blank, tidied
 
 log = logging.getLogger(__name__)
 
@@ -115,7 +115,7 @@ def from_python(value: Any, layout: Layout, labels: Iterable[Any] | None = None)
         corpus = from_table(table, layout, names)
     else:
         texts = checked_texts(value.to_numpy(object, na_value=None) if hasattr(value, "iloc") else value)
-        corpus = Corpus("the texts", texts, list(range(len(texts))))
+        corpus = Corpus("the texts", list(map(tidied, texts)), list(range(len(texts))))
     if labels is None:
         return corpus
     if hasattr(labels, "iloc"):
@@ -144,11 +144,13 @@ def labelled(corpus: Corpus, values: Sequence[Any], names: Sequence[str] = ()) -
         if ids[-1] < len(names):
             return replace(corpus, labels=[label and names[int(label)] for label in labels], label_order=tuple(names))
         return replace(corpus, labels=labels, label_order=tuple(map(str, ids)))
-    spelling: dict[str, str] = {}
+    commonest: dict[str, str] = {}
+    spelling = {}
     for label, _ in Counter(labels).most_common():
-        if spelling.setdefault(label.casefold(), label) != label:
-            log.warning("In %s, the label %r is read as %r.", corpus.origin, label, spelling[label.casefold()])
-    return replace(corpus, labels=[spelling[label.casefold()] for label in labels])
+        spelling[label] = commonest.setdefault(label.casefold().removesuffix("."), label)
+        if spelling[label] != label:
+            log.warning("In %s, the label %r is read as %r.", corpus.origin, label, spelling[label])
+    return replace(corpus, labels=[spelling[label] for label in labels])
 
 
 def _flags(records: list[dict[str, Any]], column: str, where: str) -> list[bool]:

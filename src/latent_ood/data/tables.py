@@ -126,7 +126,7 @@ def _delimited(path: Path, layout: Layout) -> Iterator[Record]:
 
 
 def _sniffed(line: str) -> str | None:
-    dialect = clevercsv.Detector().detect(line, delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Detector().detect(line.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
     return dialect.delimiter if dialect else None
 
 

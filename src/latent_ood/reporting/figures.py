@@ -99,7 +99,7 @@ def _legend(axes: Axes, **options: Any) -> None:
 def _histogram(run: Run, axes: Axes) -> None:
     everything = torch.cat([run.inside, *run.outside.values()]).numpy()
     low, middle, high = np.quantile(everything, [0.002, 0.5, 0.995])
-    logarithmic = low > 0 and high > 30 * middle
+    logarithmic = low > 0 and high > 20 * middle
     edges = np.geomspace(low, high, 41) if logarithmic else np.linspace(low, high if high > low else low + 1, 41)
     for at, (name, scores) in enumerate([(run["in_dist"], run.inside), *run.outside.items()]):
         shares = np.histogram(scores.numpy().clip(edges[0], edges[-1]), edges)[0] / len(scores)
@@ -109,6 +109,8 @@ def _histogram(run: Run, axes: Axes) -> None:
         axes.set_xscale("log")
         axes.xaxis.set_major_formatter("{x:g}")
         axes.minorticks_off()
+    else:
+        axes.locator_params(axis="x", nbins=5)
     axes.set(xlabel="score (higher is further out)", ylabel="share of the set")
     _legend(axes)
 

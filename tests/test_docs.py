@@ -1,0 +1,59 @@
+"""The manual's examples, run as they are written."""
+
+import re
+import shlex
+from pathlib import Path
+
+import pandas as pd
+import pytest
+import tiny
+
+ROOT = Path(__file__).parent.parent
+
+
+def follow(page, cli, languages=("bash", "python", "yaml")):
+    """Write the page's files, run its commands and its Python, and return the Python's names."""
+    names = {}
+    for language, code in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.DOTALL):
+        if language not in languages:
+            continue
+        if file := re.match(r"# file: (\S+)", code):
+            Path(file[1]).parent.mkdir(parents=True, exist_ok=True)
+            Path(file[1]).write_text(code)
+        elif language == "python":
+            exec(code, names)
+        else:
+            for line in code.splitlines():
+                cli(*shlex.split(line, comments=True)[1:])
+    return names
+
+
+@pytest.fixture
+def inbox(files):
+    tiny.write_csv(Path("new.csv"), text=["lost card please replace", "The volcano erupted overnight."])
+    tiny.write_csv(Path("recent.csv"), text=tiny.tickets(40, seed=1)[0])
+
+
+def test_guarding(cli, inbox):
+    route = follow("guarding.md", cli)["route"]
+    assert pd.read_csv("scored.csv").is_ood[1]
+    assert route("The volcano erupted overnight.") == "needs a person"
+    assert Path("recalibrated/guard.json").exists()
+
+
+def test_extending(cli, inbox, monkeypatch, tmp_path):
+    monkeypatch.syspath_prepend(tmp_path)
+    follow("extending.md", cli)
+    results = pd.read_csv(next(Path("outputs").rglob("results.csv")))
+    assert results[["detector", "in_dist", "ood_test"]].iloc[0].tolist() == ["median_distance", "support", "demo_news"]
+    assert pd.read_csv("scored.csv").is_ood[1]
+
+
+def test_getting_started_in_python(cli):
+    assert follow("getting-started.md", cli, ["python"])["latents"].cls.shape == (2, 7, 768)
+
+
+def test_links_lead_somewhere():
+    for page in [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]:
+        for target in re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text("utf-8")):
+            assert (page.parent / target).exists(), f"{page.name}: {target}"
