@@ -12,7 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latent_ood import LatentOODError
-from latent_ood.data import tables
+from latent_ood.data import sheets, tables
 from latent_ood.data.columns import Layout
 from latent_ood.data.corpus import from_python
 from latent_ood.data.writers import write_table
@@ -42,6 +42,7 @@ SAVED = {
     "header.csv": CLEAN.replace("id,text,label", "ID,Text ,LABEL"),
     "empty-rows.csv": CLEAN.replace("\n2,", "\n\n  \n,,\n2,") + ",,\n\n",
     "title.csv": "Ticket export, March\n\n" + CLEAN,
+    "close-title.csv": "Exported,today,by me\n" + CLEAN,
     "one-word-title.csv": "Ticket;;\n" + FRAME.to_csv(index=False, sep=";"),
     "label-spelling.csv": CLEAN.replace("NA,card", "NA, Card "),
     "spaces.csv": CLEAN.replace("my card?", "my\xa0card? "),
@@ -100,6 +101,7 @@ def test_a_column_with_missing_texts():
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
         ("a.csv", "hello there,card\nbye,lost\n", "no column named like a text.*header"),
+        ("a.csv", "subject,kind\nhello,greeting\nwhy,question\nbye,greeting\n", "columns are 'subject', 'kind'"),
         ("a.csv", "body,message\na,b\n", "'body', 'message' could be meant"),
         ("a.csv", "text,text\na,b\n", "two columns named"),
         ("a.csv", "text,label\na,b\nc,d,e\n", "Line 3 .* has 3 cells"),
@@ -128,7 +130,7 @@ def test_a_named_encoding_or_column():
 
 
 def test_a_row_past_the_limit(monkeypatch):
-    monkeypatch.setattr(tables, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(sheets, "MAX_CHARACTERS", 100)
     with pytest.raises(LatentOODError, match=r"Line 2 .* limit of 100"):
         read("a.txt", "short\n" + "x" * 500)
 

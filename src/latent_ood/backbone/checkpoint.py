@@ -56,6 +56,8 @@ class Checkpoint:
         except ValueError as error:
             raise LatentOODError(f"config.json of {backbone.name!r} is damaged: {first_line(error)}.") from error
         files = tuple(_needed(names, backbone))
+        if not config.get("is_encoder_decoder"):  # Unused, and a hub cache that others filled may lack it.
+            files = tuple(name for name in files if name != "generation_config.json")
         digests = "".join(f"{name}:{_digest(folder / name)}" for name in files)
         fingerprint = xxhash.xxh3_128_hexdigest(digests.encode())
         return cls(backbone, folder, files, None if local else folder.name, config, fingerprint)

@@ -15,7 +15,7 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.loading import load_for_inference, load_tokenizer, token_limit
 from latent_ood.backbone.translation import Translator
 from latent_ood.errors import LatentOODError
-from latent_ood.kernels import pack_linear_layers
+from latent_ood.kernels import PackedLinear, pack_linear_layers
 from latent_ood.latents import Latents
 from latent_ood.texts import Text
 
@@ -49,7 +49,9 @@ class LatentEncoder(nn.Module):
         return self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model.base_model
 
     def place(self, device: torch.device) -> "LatentEncoder":
-        """Move to the device on which it will run from now on."""
+        """Move to the device on which it will run from now on. Weights packed for a CPU stay there."""
+        if any(isinstance(module, PackedLinear) for module in self.modules()):
+            return self
         self.to(device)
         if self.backbone.precision == "float32":
             pack_linear_layers(self._blocks()[: self.backbone.depth])

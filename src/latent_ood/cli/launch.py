@@ -21,15 +21,17 @@ from latent_ood.errors import LatentOODError, suggestion
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds conf/ inside the package, and a checkout beside src/.
 CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
+_OVERRIDE = re.compile(r"[^-][^=]*=|~\w")
 
 
 def launch(command: str, arguments: list[str]) -> None:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     _refuse_shadowed_configs(arguments)
     sweep = uuid.uuid4().hex[:12]
-    # Hydra's parser wants the overrides in one run, so its flags go first.
-    overrides = [quoted(item, sweeping) for item in arguments if "=" in item and not item.startswith("-")]
-    flags = [item for item in arguments if "=" not in item or item.startswith("-")]
+    # Hydra's parser wants the overrides in one run, so its flags go last.
+    overrides = [quoted(item, sweeping) for item in arguments if _OVERRIDE.match(item)]
+    flags = [item for item in arguments if not _OVERRIDE.match(item)]
+    sweeps.Watcher.started = None
 
     refused: list[LatentOODError] = []
 

@@ -58,7 +58,7 @@ def note_failure(sweep: str, error: Exception) -> None:
 
 
 def finish(sweep: str) -> None:
-    config, Watcher.started = Watcher.started, None
+    config = Watcher.started
     if config is None:
         return
     folder = Path(config.hydra.sweep.dir)

@@ -8,6 +8,8 @@ from typing import Any
 from latent_ood.errors import LatentOODError, suggestion
 from latent_ood.texts import Text, checked_text, tidied
 
+Record = dict[str, Any]
+
 # The first name of each list wins outright. Two of the others in one table are ambiguous.
 TEXT_NAMES = (
     *("text", "texts", "sentence", "content", "body", "message", "query", "question", "utterance", "review"),
@@ -60,7 +62,7 @@ class Layout:
         if text is None:
             raise LatentOODError(
                 f"{where} has no column named like a text: its columns are {_listed(columns)}. "
-                "Name one with text_column=, or add a header row."
+                "Name one with text_column=, or put a header in the first row."
             )
         names = TRANSLATION_NAMES if self.translates else ()
         others = [column for column in columns if column != text.split(".")[0]]

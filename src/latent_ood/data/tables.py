@@ -1,27 +1,21 @@
 """Users' files and Python tables as streams of records, with every text as it was written."""
 
-import csv
 import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
-import clevercsv
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from latent_ood.data.columns import Layout, as_text, folded
+from latent_ood.data import sheets
+from latent_ood.data.columns import Layout, Record
 from latent_ood.errors import LatentOODError, first_line
-from latent_ood.texts import MAX_CHARACTERS
-
-Record = dict[str, Any]
 
 MAX_NESTING = 64
-# A title and export details may stand above the header, within this many rows.
-_HEADER_WITHIN = 20
 
 
 @dataclass(frozen=True)
@@ -83,119 +77,6 @@ def _reading(path: Path, layout: Layout) -> Iterator[None]:
         raise LatentOODError(f"{path} cannot be read: {first_line(error)}.") from error
 
 
-def _lines(file: IO[str], path: Path) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_CHARACTERS:
-            raise LatentOODError(f"Line {number} of {path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
-        yield line
-
-
-def _plain(path: Path, layout: Layout) -> Iterator[Record]:
-    with path.open(encoding=layout.encoding) as file:
-        yield from _one_column(layout.text_column or "text", (line.rstrip("\n") or None for line in _lines(file, path)))
-
-
-def _one_column(name: str, values: Iterable[Any]) -> Iterator[Record]:
-    """With one column, an empty line (None) is a row with a blank text, unless only empty lines follow."""
-    held = 0
-    for value in values:
-        if value is None:
-            held += 1
-        else:
-            yield from ({name: ""} for _ in range(held))
-            yield {name: value}
-            held = 0
-
-
-def _delimited(path: Path, layout: Layout) -> Iterator[Record]:
-    csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-    with path.open(encoding=layout.encoding, newline="") as file:
-        # Only the header is asked for the separator: prose has enough commas to mislead any sniffer.
-        opening = [line[: 1 << 14] for line in itertools.islice(_lines(file, path), _HEADER_WITHIN)]
-        usual = "\t" if path.suffix.lower() == ".tsv" else ","
-        separators = [layout.separator or _sniffed(line) or usual for line in opening]
-        rows = (next(csv.reader([line], delimiter=mark)) for line, mark in zip(opening, separators, strict=True))
-        at, header = _header(enumerate(rows), layout)
-        if not header:
-            return
-        spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-        file.seek(0)
-        body = itertools.islice(_lines(file, path), at, None)
-        reader = csv.reader(body, delimiter=separators[at], skipinitialspace=spaced, strict=True)
-        yield from _under_header(_numbered(reader, at + 1, path), path)
-
-
-def _sniffed(line: str) -> str | None:
-    dialect = clevercsv.Detector().detect(line.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
-    return dialect.delimiter if dialect else None
-
-
-def _numbered(reader: Any, first: int, path: Path) -> Iterator[tuple[int, list[str]]]:
-    line = first
-    try:
-        for row in reader:
-            yield line, row
-            line = first + reader.line_num
-    except csv.Error as error:
-        raise LatentOODError(
-            f"Line {line} of {path} cannot be read ({error}). A text that starts with a quote must be "
-            "enclosed in quotes, with its own quotes doubled."
-        ) from error
-
-
-def _workbook(path: Path, layout: Layout) -> Iterator[Record]:
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name).to_python() for name in book.sheet_names}
-    except CalamineError as error:
-        raise LatentOODError(f"{path} cannot be read as a workbook: {first_line(error)}.") from error
-    usable = [name for name, rows in sheets.items() if layout.is_header(_header(enumerate(rows), layout)[1])]
-    if len(usable) > 1:
-        raise LatentOODError(f"The sheets {', '.join(usable)} of {path} all hold texts. Save one as its own file.")
-    rows = sheets[(usable or list(sheets))[0]]
-    at, _ = _header(enumerate(rows), layout)
-    return _under_header(enumerate(([as_text(value) for value in row] for row in rows[at:]), at + 1), path)
-
-
-def _is_empty(cells: Sequence[Any]) -> bool:
-    return not any(str(value).strip() for value in cells)
-
-
-def _header(rows: Iterable[tuple[int, Sequence[Any]]], layout: Layout) -> tuple[int, Sequence[Any]]:
-    """The header's line and cells: the first row that names a text column, and is no one-word title."""
-    first = [(line, row) for line, row in itertools.islice(rows, _HEADER_WITHIN) if not _is_empty(row)]
-    named = [(line, row) for line, row in first if layout.is_header(row)]
-    wide = [(line, row) for line, row in named if sum(not _is_empty([value]) for value in row) > 1]
-    if named and wide and wide[0] != named[0] and folded(named[0][1][0]) == folded(layout.text_column or "text"):
-        wide = []  # One column, in which a text happens to read like a header.
-    return (wide or named or first or [(0, [])])[0]
-
-
-def _under_header(rows: Iterator[tuple[int, list[Any]]], path: Path) -> Iterator[Record]:
-    """The records of numbered rows, of which the first is the header."""
-    _, header = next(rows, (0, []))
-    names: list[str] = []
-    for place, name in enumerate(header, 1):
-        if name in names and name.strip():
-            raise LatentOODError(f"{path} has two columns named {name!r}. Rename one.")
-        names.append(f"column_{place}" if name in names else name)
-
-    def body() -> Iterator[list[Any]]:
-        for line, row in rows:
-            if not _is_empty(row[len(names) :]):
-                raise LatentOODError(
-                    f"Line {line} of {path} has {len(row)} cells under a header of {len(names)}. Enclose texts "
-                    "that hold the separator in quotes, or name the right one, such as separator=';'."
-                )
-            yield row
-
-    if len(names) == 1:
-        return _one_column(names[0], (row[0] if row else None for row in body()))
-    return (dict(zip(names, row + [""] * len(names), strict=False)) for row in body() if not _is_empty(row))
-
-
 def _parsed(content: str, where: str) -> Any:
     try:
         value = json.loads(content)
@@ -223,7 +104,7 @@ def _record(value: Any, layout: Layout, where: str) -> Record:
 
 def _json_lines(path: Path, layout: Layout) -> Iterator[Record]:
     with path.open(encoding=layout.encoding) as file:
-        for number, line in enumerate(_lines(file, path), 1):
+        for number, line in enumerate(sheets.lines(file, path), 1):
             if line.strip():
                 where = f"Line {number} of {path}"
                 yield _record(_parsed(line, where), layout, where)
@@ -249,13 +130,13 @@ def _parquet(path: Path, layout: Layout) -> Iterator[Record]:
 
 
 _READERS: dict[str, Callable[[Path, Layout], Iterator[Record]]] = {
-    ".csv": _delimited,
-    ".tsv": _delimited,
+    ".csv": sheets.delimited,
+    ".tsv": sheets.delimited,
     ".jsonl": _json_lines,
     ".ndjson": _json_lines,
     ".json": _json,
     ".parquet": _parquet,
-    ".xlsx": _workbook,
-    ".txt": _plain,
+    ".xlsx": sheets.workbook,
+    ".txt": sheets.plain,
 }
 SUFFIXES = tuple(_READERS)

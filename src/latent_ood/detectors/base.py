@@ -92,10 +92,3 @@ def class_ids(labels: Iterable[Any] | None, rows: int) -> Tensor | None:
         raise LatentOODError("Some labels are missing. Label every row, or none.")
     ids = {label: at for at, label in enumerate(sorted(set(values), key=lambda v: (isinstance(v, str), v)))}
     return torch.tensor([ids[value] for value in values])
-
-
-def held_back_rows(rows: int, seed: int, most: int = 1000) -> tuple[Tensor, Tensor]:
-    """Row numbers to fit on, and a seeded fifth of them (at most `most`) to judge that fit by."""
-    order = torch.randperm(rows, generator=torch.Generator().manual_seed(seed))
-    count = min(most, max(1, rows // 5))
-    return order[count:].sort().values, order[:count].sort().values

@@ -8,12 +8,13 @@ from torch import Tensor
 
 from latent_ood.aggregation import Aggregation, Exponential, Last, Lilo, Mean
 from latent_ood.aggregation.exponential import AlphaOverflowError
-from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite, held_back_rows
+from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite
 from latent_ood.detectors.classes import Classes
 from latent_ood.errors import LatentOODError, choice, whole
 from latent_ood.latents import POOLINGS, Latents
 
 _BY_NAME: dict[str, Any] = {"mean": Mean, "last": Last, "exponential": Exponential, "lilo": Lilo}
+_TRIAL_ROWS = 5000
 
 
 class VectorDetector(Detector):
@@ -62,7 +63,8 @@ class VectorDetector(Detector):
         candidates = self.aggregation.candidates()
         if len(candidates) == 1 or ood is None or len(reference) < 3:
             return candidates[0]
-        kept, held = held_back_rows(len(reference), self.seed)
+        order = torch.randperm(len(reference), generator=torch.Generator().manual_seed(self.seed))[:_TRIAL_ROWS]
+        held, kept = order.tensor_split([max(1, len(order) // 5)])
         fitting, judging = reference[kept], reference[held]
         wins = []
         for candidate in candidates:

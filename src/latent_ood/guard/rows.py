@@ -20,11 +20,9 @@ def rows_seen_by(checkpoint: Checkpoint, corpus: Corpus, vouched: bool) -> set[i
     """The texts that the model was trained on. `vouched`: calibration rows are known to be new to it."""
     if record := TrainingRecord.read(checkpoint.folder):
         return set(record.seen)
-    other_task = (
-        corpus.labels
-        and not checkpoint.outputs_of(corpus.classes)
-        and len(corpus.classes) != len(checkpoint.label_names)
-    )
+    # More classes than the head has, and none of its names: it was trained for something else.
+    names = {name.casefold() for name in checkpoint.label_names}
+    other_task = len(corpus.classes) > len(names) and names.isdisjoint(map(str.casefold, corpus.classes))
     if checkpoint.has_head and not vouched and not other_task:
         raise LatentOODError(
             f"{checkpoint.backbone.name!r} was fine-tuned elsewhere, perhaps on these rows, and a threshold set on "

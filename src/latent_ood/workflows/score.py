@@ -8,8 +8,8 @@ from typing import Any
 import pyarrow as pa
 
 from latent_ood.conformal import most_rejections
-from latent_ood.data.columns import Layout, texts_of
-from latent_ood.data.tables import Record, Table, open_table
+from latent_ood.data.columns import Layout, Record, texts_of
+from latent_ood.data.tables import Table, open_table
 from latent_ood.data.writers import inferred_schema, output_format, write_table
 from latent_ood.errors import LatentOODError
 from latent_ood.guard import Guard
