@@ -46,6 +46,11 @@ def test_a_failed_job_is_reported_and_the_others_are_kept(cli, task):
     assert Path("sweep/figures/exponential-aggregation-err-against.pdf").exists()
 
 
+def test_a_setting_of_the_swept_detectors(cli, task):
+    cli(*SWEEP, *task, "logger=none", "detector=knn,wass_to_data", "detector.k=2,3")
+    assert pd.read_csv("sweep/results.csv")["detector.k"].tolist() == [2, 3, 2, 3]
+
+
 def test_a_folder_used_again_merges_only_the_new_sweep(cli, task):
     cli(*SWEEP, *task, "logger=none", "detector=msp,energy,length")
     cli(*SWEEP, *task, "logger=none", "detector=entropy")

@@ -14,7 +14,13 @@ _TEXT_KEYS = {
 _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 
 
-def quoted(argument: str, sweeping: bool) -> str:
+def as_overrides(arguments: list[str], sweeping: bool) -> list[str]:
+    # Hydra first composes a sweep's config with each swept group at its default, which lacks the others' keys.
+    swept = tuple(f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation)=.*,.*", item)))
+    return ["++" * item.startswith(swept) + _quoted(item, sweeping) for item in arguments]
+
+
+def _quoted(argument: str, sweeping: bool) -> str:
     """`argument`, with paths such as `données (1).csv` quoted for the user."""
     key, equals, value = argument.partition("=")
     if not equals or value[:1] in ("'", '"') or ("${" in value and not Path(value).exists()):

@@ -15,7 +15,7 @@ from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from latent_ood.cli import show_log, sweeps
-from latent_ood.cli.arguments import quoted
+from latent_ood.cli.arguments import as_overrides
 from latent_ood.errors import LatentOODError, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -29,7 +29,7 @@ def launch(command: str, arguments: list[str]) -> None:
     _refuse_shadowed_configs(arguments)
     sweep = uuid.uuid4().hex[:12]
     # Hydra's parser wants the overrides in one run, so its flags go last.
-    overrides = [quoted(item, sweeping) for item in arguments if _OVERRIDE.match(item)]
+    overrides = as_overrides([item for item in arguments if _OVERRIDE.match(item)], sweeping)
     flags = [item for item in arguments if not _OVERRIDE.match(item)]
     sweeps.Watcher.started = None
 
