@@ -16,7 +16,9 @@ _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 
 def as_overrides(arguments: list[str], sweeping: bool) -> list[str]:
     # Hydra first composes a sweep's config with each swept group at its default, which lacks the others' keys.
-    swept = tuple(f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation)=.*,.*", item)))
+    swept = tuple(
+        f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation)=.*,.*", item))
+    )
     return ["++" * item.startswith(swept) + _quoted(item, sweeping) for item in arguments]
 
 

@@ -81,7 +81,9 @@ def workbook(path: Path, layout: Layout) -> Iterator[Record]:
 
     try:
         with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names}
+            sheets = {
+                name: book.get_sheet_by_name(name, load_merged_cells=False).to_python() for name in book.sheet_names
+            }
     except CalamineError as error:
         raise LatentOODError(f"{path} cannot be read as a workbook: {first_line(error)}.") from error
     usable = [name for name, rows in sheets.items() if layout.is_header(_header(enumerate(rows), layout)[1])]

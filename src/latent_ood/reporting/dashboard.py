@@ -1,5 +1,6 @@
 """Weights & Biases runs: offline unless asked, with numbers and settings only, never a user's text."""
 
+import io
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -55,7 +56,9 @@ class Dashboard:
                 f"auroc/{label}": fmean(run.mean("auroc") for run in runs) for label, runs in study.variants.items()
             }
             board.log({"results": wandb.Table(columns, [[row.get(name) for name in columns] for row in rows]), **means})
-            board.write_logs(tables.auroc_by_set(study).markdown())
+            console = io.StringIO()
+            tables.show(tables.auroc_by_set(study), console)
+            board.write_logs(console.getvalue())
 
     @contextmanager
     def training(self, config: dict[str, Any], folder: Path, group: str | None) -> Iterator[Any]:

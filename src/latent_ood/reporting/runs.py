@@ -63,7 +63,12 @@ class Run:
         return self.results[0][column]
 
     def mean(self, metric: str) -> float:
-        return fmean(row[metric] for row in self.results)
+        return fmean(row[metric] for row in self.results if row["ood_test"] in self.whole_sets)
+
+    @property
+    def whole_sets(self) -> list[str]:
+        """The OOD sets that means and tests count: not the kinds of flagged rows, which are in `flagged` too."""
+        return [row["ood_test"] for row in self.results if row["ood_test"] not in self.about.get("subsets", ())]
 
     @property
     def title(self) -> str:

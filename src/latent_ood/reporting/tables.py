@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev
+from typing import TextIO
 
 import rich.box
 import rich.console
@@ -50,13 +51,14 @@ class Table:
         return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
 
 
-def show(table: Table) -> None:
+def show(table: Table, file: TextIO | None = None) -> None:
+    file = file or sys.stdout
     drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
     for at, heading in enumerate(table.header):
         drawn.add_column(Text(heading), justify="right" if at else "left", overflow="fold")
     for row in table.rows:
         drawn.add_row(*map(Text, row))
-    console = rich.console.Console(width=None if sys.stdout.isatty() else 240, highlight=False, markup=False)
+    console = rich.console.Console(file=file, width=None if file.isatty() else 240, highlight=False, markup=False)
     for part in filter(None, ("\n" + table.title, drawn, table.note)):
         console.print(part)
 
@@ -125,7 +127,9 @@ def _comparisons(study: Study) -> Table:
     rows = []
     for (best_label, best), *others in paired.values():
         for label, run in others:
-            difference, error, p_value = paired_test(*([one.inside, *one.outside.values()] for one in (run, best)))
+            difference, error, p_value = paired_test(
+                *([one.inside, *(one.outside[name] for name in one.whole_sets)] for one in (run, best))
+            )
             shown = "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
             rows.append([label, best_label, str(run["seed"]), f"{difference:+.4f} ± {1.96 * error:.4f}", shown])
     header = ["detector", "against", "seed", "mean AUROC, difference", "p"]

@@ -22,7 +22,7 @@ from latent_ood.reporting.runs import Run
 from latent_ood.texts import parts
 from latent_ood.workflows.benchmark import Benchmark
 from latent_ood.workflows.layer_scan import scan_layers
-from latent_ood.workflows.selection import Selection
+from latent_ood.workflows.selection import FLAGGED, Selection
 
 _PACKAGES = ("latent-ood", "torch", "transformers", "pytorch-lightning", "torchmetrics", "datasets", "numpy")
 _MISSES, _MISS_CHARACTERS = 5, 400
@@ -94,6 +94,7 @@ class Evaluation:
         sets += [(set_name, benchmark.outside[set_name], scores, True) for set_name, scores in outside.items()]
         about = {
             "test_key": benchmark.test_key,
+            "subsets": [name for name in self.selection.ood_flags if name in outside and name != FLAGGED],
             "weights": detector.weights(),
             "layers": scan_layers(benchmark, extractor) if self.layer_scan else [],
             "misses": [miss for scored_set in sets for miss in _worst_misses(*scored_set)],
