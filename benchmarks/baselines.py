@@ -39,20 +39,9 @@ def pytorch_ood():
     """Its detectors, or None. Install it with `pip install --no-deps pytorch-ood`."""
     if importlib.util.find_spec("pytorch_ood") is None:
         return None
-    # It imports its image data sets and models at once. The feature-space detectors use none of them.
-    for name in (
-        "torchvision",
-        "torchvision.transforms",
-        "torchvision.transforms.functional",
-        "pytorch_ood.dataset",
-        "pytorch_ood.model",
-    ):
-        sys.modules.setdefault(name, MagicMock())
-    try:
-        return importlib.import_module("pytorch_ood.detector")
-    finally:
-        for name in [name for name in sys.modules if name.startswith("torchvision")]:
-            del sys.modules[name]
+    # It imports its image data sets and models at once, which need torchvision. These detectors use none of them.
+    sys.modules.update({f"pytorch_ood.{part}": MagicMock() for part in ("dataset", "model", "loss")})
+    return importlib.import_module("pytorch_ood.detector")
 
 
 def numpy_irw(reference, labels, test, predicted, directions=1000):

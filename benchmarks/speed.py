@@ -108,8 +108,8 @@ def distances():
         rows.append(compared("kNN", "scikit-learn", ours(detectors.KNN), theirs))
         theirs = seconds(functools.partial(baselines.numpy_irw, z, labels, t, predicted))
         rows.append(compared("IRW", "NumPy, with sorted projections", ours(detectors.IRW), theirs))
-        theirs = 20 * seconds(lambda z=z, t=t: cdist(t[:500], z).mean(1), 1)
-        rows.append(compared("l2", "SciPy's cdist, scaled from 500 rows", ours(detectors.L2), theirs))
+        theirs = 40 * seconds(lambda z=z, t=t: cdist(t[:250], z).mean(1), 1)
+        rows.append(compared("l2", "SciPy's cdist, scaled from 250 rows", ours(detectors.L2), theirs))
         rows.append(compared("LiLO", "the same", ours(detectors.L2, aggregation="lilo"), theirs))
 
     reference, test = (
@@ -129,14 +129,18 @@ def distances():
 
 
 def latency():
-    plain, texts, rows = baselines.PlainTransformers(MINILM, "AutoModel"), sample("clinc150")[:300], []
+    plain, texts, rows = baselines.PlainTransformers(MINILM, "AutoModel"), sample("clinc150")[:600], []
     for count in (1500, 15_000):
         with tempfile.TemporaryDirectory() as folder:
             Guard.fit(corpus("clinc150", "train", count), cache_dir=CACHE).save(folder)
             guard = Guard.load(folder)
-        ours = median(seconds(functools.partial(guard, [text]), 1) for text in texts)
-        with torch.inference_mode():
-            bare = median(seconds(functools.partial(plain.model, **plain.tokenized([text])), 1) for text in texts)
+        own, bare_passes = [], []
+        for start in range(0, len(texts), 50):  # In turns, so that a slow spell of the machine falls on both.
+            turn = texts[start : start + 50]
+            own += [seconds(functools.partial(guard, [text]), 1) for text in turn]
+            with torch.inference_mode():
+                bare_passes += [seconds(functools.partial(plain.model, **plain.tokenized([text])), 1) for text in turn]
+        ours, bare = median(own), median(bare_passes)
         rows.append([f"{count:,}", f"{1000 * ours:.2f}", f"{1000 * bare:.2f}", f"{ours / bare:.2f}"])
     print_table(["rows given to fit", "one text to a verdict, ms", "bare forward pass, ms", "ratio"], rows)
 

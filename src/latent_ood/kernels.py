@@ -1,4 +1,4 @@
-"""The matrix product and the sort that extraction and detectors spend their time in.
+"""The matrix product, sort and search that extraction and detectors spend their time in.
 
 On a CPU, torch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. It also ships
 oneDNN, which uses it: the same arithmetic, up to twice as fast. The operators are those that `torch.compile`
@@ -6,15 +6,15 @@ emits.
 """
 
 import platform
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 # Below this many multiplications, choosing a oneDNN kernel takes longer than the product.
-_WORTH_IT = 1 << 20
+_WORTH_IT = 1 << 17
 
 
 def _suits(tensor: Tensor) -> bool:
@@ -24,8 +24,21 @@ def _suits(tensor: Tensor) -> bool:
 def inner(rows: Tensor, others: Tensor, bias: Tensor | None = None) -> Tensor:
     """`rows @ others.T + bias`: [n, d] and [m, d] give [n, m]."""
     if _suits(rows) and rows.numel() * len(others) >= _WORTH_IT:
-        return torch.ops.mkldnn._linear_pointwise(rows, others, bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(rows, others, bias, "none", [], "")
     return nn.functional.linear(rows, others, bias)
+
+
+def gram(chunks: Iterable[Tensor]) -> Tensor:
+    """Σ XᵀX over chunks X [rows, d], summed in float64. Only one triangle of blocks is computed."""
+    total = None
+    for chunk in chunks:
+        columns = chunk.T.contiguous()
+        if total is None:
+            total = columns.new_zeros(len(columns), len(columns), dtype=torch.float64)
+        for start in range(0, len(columns), 256):
+            total[start : start + 256, start:] += inner(columns[start : start + 256], columns[start:])
+    assert total is not None
+    return total.triu() + total.triu(1).T
 
 
 def stacked_inner(rows: Tensor, others: Tensor) -> Tensor:
@@ -74,7 +87,7 @@ class PackedLinear(nn.Module):
         self.bias = None if bias is None else bias.detach()
 
     def forward(self, rows: Tensor) -> Tensor:
-        return torch.ops.mkldnn._linear_pointwise(rows, self.weight, self.bias, "none", [], "")
+        return torch.ops.mkldnn._linear_pointwise.default(rows, self.weight, self.bias, "none", [], "")
 
 
 def pack_linear_layers(module: nn.Module) -> None:
@@ -89,7 +102,25 @@ def best_device() -> torch.device:
 
 
 def sorted_rows(values: Tensor) -> Tensor:
-    """Each row in ascending order. NumPy's sort uses vector instructions on a CPU, and torch's does not."""
+    """Each row in ascending order; `values` is used up. NumPy's sort uses vector instructions on a CPU, and torch's does not."""
     if values.device.type != "cpu":
         return values.sort(1).values
-    return torch.from_numpy(np.sort(values.numpy(), axis=1))
+    values.numpy().sort(axis=1)
+    return values
+
+
+def count_not_above(ordered: Tensor, values: Tensor) -> Tensor:
+    """`torch.searchsorted(ordered, values, right=True)`, for a sorted row of `ordered` to each row of `values`.
+
+    On a CPU, halving every interval at once has no branch to mispredict, which makes it twice as fast.
+    """
+    if values.device.type != "cpu" or values.shape[1] < 64:
+        return torch.searchsorted(ordered, values, right=True)
+    counts = torch.zeros_like(values, dtype=torch.long)
+    for rows, wanted, found in zip(*(part.split(64) for part in (ordered, values, counts)), strict=True):
+        left = rows.shape[1]
+        while half := left // 2:
+            found.add_(rows[:, half:].gather(1, found) <= wanted, alpha=half)
+            left -= half
+        found.add_(rows.gather(1, found) <= wanted)
+    return counts

@@ -11,13 +11,14 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import normalize
 
 from latent_ood import Latents
-from latent_ood.detectors import Fusion
+from latent_ood.detectors import Fusion, neighbours
 
 REFERENCE, LABELS = tiny.latents(300, classes=6)
 REFERENCE = replace(REFERENCE, log_probability=None)
 
 
-def test_the_views_equal_their_formulas():
+def test_the_views_equal_their_formulas(monkeypatch):
+    monkeypatch.setattr(neighbours, "_BLOCK_VALUES", 20 * 128)
     test, y = tiny.latents(20, seed=1, classes=6)[0], LABELS.numpy()
     views = Fusion().fit(REFERENCE, LABELS).views_
     found = dict(zip(views.names_, views(test).T.numpy(), strict=True))
@@ -36,6 +37,11 @@ def test_the_views_equal_their_formulas():
     assert_allclose(found["neighbours, joint"], 1 - (joint(test) @ joint(REFERENCE).T).max(1), atol=1e-5)
     ridge = KernelRidge(alpha=0.1, kernel="rbf", gamma=1).fit(joint(REFERENCE), np.eye(6)[y])
     assert_allclose(found["kernel ridge"], -ridge.predict(joint(test)).max(1), atol=0.02)
+
+
+def test_one_text_alone_finds_the_same_neighbours():
+    views, test = Fusion().fit(REFERENCE, LABELS).views_, tiny.latents(30, seed=1, classes=6)[0]
+    assert_allclose(torch.cat([views(row) for row in test.chunks(1)]), views(test), rtol=1e-4, atol=1e-3)
 
 
 def test_class_views_count_only_where_there_are_several_classes():

@@ -117,7 +117,8 @@ def test_irw(whiten):
     assert_allclose(scores(d.IRW(directions=200, whiten=whiten, seed=5)), expected, atol=2e-4)
 
 
-def test_l2_and_knn_across_blocks():
+def test_l2_and_knn_across_blocks(monkeypatch):
+    monkeypatch.setattr(d.neighbours, "_BLOCK_VALUES", 30 * 2048)
     reference, _ = tiny.latents(5000, seed=4)
     assert_allclose(scores(d.L2(), reference, None), cdist(vectors(TEST), vectors(reference)).mean(1), rtol=1e-5)
     units = [normalize(vectors(rows, "mean", last=True)) for rows in (reference, TEST)]

@@ -109,9 +109,10 @@ class LatentEncoder(nn.Module):
                         logits = self.model(**inputs).logits.float()
                     else:
                         self.stack(**inputs)
+        cls, mean = torch.stack(record.pooled).permute(2, 1, 0, 3).contiguous()
         latents = Latents(
-            cls=torch.stack(record.cls, dim=1),
-            mean=torch.stack(record.mean, dim=1),
+            cls=cls,
+            mean=mean,
             logits=logits,
             head_input=self._head_input(record),
             attention=self._attention(record),

@@ -66,22 +66,24 @@ class Recording:
     depth: int | None
     """The pass is stopped after this many layers."""
     cross_layer: int | None = None
-    cls: list[Tensor] = field(default_factory=list)
-    mean: list[Tensor] = field(default_factory=list)
+    pooled: list[Tensor] = field(default_factory=list)
+    """[texts, 2, width] for each layer so far: the summary token's state, and the mean."""
     self_attention: AttentionCall | Tensor | None = None
     cross_attention: AttentionCall | Tensor | None = None
     head_input: Tensor | None = None
     _decoder_calls: int | None = None
 
+    def __post_init__(self) -> None:
+        is_summary = torch.arange(self.mask.shape[1], device=self.mask.device) == self.summary[:, None]
+        self._weights = torch.stack([is_summary.float(), self.mask / self.mask.sum(1, keepdim=True)], dim=1)
+
     def pool(self, states: Tensor) -> None:
         if states.shape[:2] != self.mask.shape:
             raise LatentOODError(f"The model {self.model!r} is not supported: its layers keep no state per token.")
-        with torch.autocast(states.device.type, enabled=False):
-            states = states.float()
-            weights = self.mask / self.mask.sum(1, keepdim=True)
-            self.cls.append(states[torch.arange(len(states)), self.summary])
-            self.mean.append((weights[:, None] @ states)[:, 0])
-        if self.depth is not None and len(self.cls) > self.depth:
+        # Both poolings are weighted sums over tokens. `out=` keeps autocast from lowering their precision.
+        pooled = self._weights.new_empty(len(states), 2, states.shape[2])
+        self.pooled.append(torch.bmm(self._weights, states.float(), out=pooled))
+        if self.depth is not None and len(self.pooled) > self.depth:
             raise _DeepEnoughError
 
     def end_encoder(self, states: Tensor) -> None:

@@ -1,5 +1,6 @@
 """Shrunk covariances, whitening, and class Gaussians that share one covariance."""
 
+from collections.abc import Iterator
 from typing import Self
 
 import torch
@@ -9,7 +10,7 @@ from latent_ood.component import Component
 from latent_ood.detectors.classes import class_means
 from latent_ood.detectors.neighbours import squared_distances
 from latent_ood.errors import number
-from latent_ood.kernels import inner
+from latent_ood.kernels import gram, inner
 
 Shrinkage = float | str
 # LayerNorm leaves a direction with no variance, where float32 holds only rounding error.
@@ -22,14 +23,15 @@ def checked_shrinkage(value: Shrinkage) -> Shrinkage:
 
 def scatter(vectors: Tensor, means: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
     """The covariance S of rows about their class means, and the mean of ‖x‖⁴ about them, in float64."""
-    total = vectors.new_zeros(vectors.shape[1], vectors.shape[1], dtype=torch.float64)
-    fourth = total.new_zeros(())
-    for chunk, ids in zip(vectors.split(2048), classes.split(2048), strict=True):
-        centred = chunk - means[ids]
-        columns = centred.T.contiguous()
-        total += inner(columns, columns)
-        fourth += centred.norm(dim=1).double().pow(4).sum()
-    return total / len(vectors), fourth / len(vectors)
+    norms = []
+
+    def centred() -> Iterator[Tensor]:
+        for chunk, ids in zip(vectors.split(1024), classes.split(1024), strict=True):
+            offsets = means.index_select(0, ids).sub_(chunk)
+            norms.append(offsets.norm(dim=1))
+            yield offsets
+
+    return gram(centred()) / len(vectors), torch.cat(norms).double().pow(4).mean()
 
 
 def covariance(vectors: Tensor, means: Tensor, classes: Tensor, shrinkage: Shrinkage = "auto") -> Tensor:

@@ -8,7 +8,7 @@ from latent_ood.detectors.covariance import TiedGaussians
 from latent_ood.detectors.neighbours import unit
 from latent_ood.detectors.vector import VectorDetector
 from latent_ood.errors import flag, whole
-from latent_ood.kernels import inner, sorted_rows
+from latent_ood.kernels import count_not_above, inner, sorted_rows
 
 
 class IRW(VectorDetector):
@@ -43,10 +43,10 @@ class IRW(VectorDetector):
         scores = vectors.new_empty(len(vectors), dtype=torch.float64)
         for label in classes.unique().tolist():
             own, reference = classes == label, self.projections_[label]
-            below = torch.searchsorted(reference, self._project(vectors[own]), right=True, out_int32=True)
+            below = count_not_above(reference, self._project(vectors[own]))
             scores[own] = -torch.minimum(below, reference.shape[1] - below).sum(0).double() / reference.numel()
         return scores
 
     def _project(self, vectors: Tensor) -> Tensor:
-        """[directions, rows]."""
-        return inner(self.directions_, vectors - self.gaussians_.centre_)
+        """[directions, rows], of a copy of some rows, which is used up."""
+        return inner(self.directions_, vectors.sub_(self.gaussians_.centre_))

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from latent_ood.kernels import inner
 
-_BLOCK = 2048
+_BLOCK_VALUES = 1 << 22
 
 
 def unit(vectors: Tensor) -> Tensor:
@@ -19,23 +19,29 @@ def squared_distances(rows: Tensor, others: Tensor) -> Tensor:
     return inner(-2 * rows, others, others.norm(dim=1).square()).add_(rows.norm(dim=1)[:, None] ** 2).clamp_(min=0)
 
 
+def blocks(rows: Tensor, reference: Tensor) -> Iterator[slice]:
+    """Parts of the reference whose products with `rows` stay in the processor's cache."""
+    size = max(_BLOCK_VALUES // len(rows) // 32, 1) * 32
+    return (slice(start, start + size) for start in range(0, len(reference), size))
+
+
 def distance_blocks(rows: Tensor, reference: Tensor) -> Iterator[Tensor]:
-    return (squared_distances(rows, block).sqrt_() for block in reference.split(_BLOCK))
+    return (squared_distances(rows, reference[block]).sqrt_() for block in blocks(rows, reference))
 
 
 def most_similar(rows: Tensor, reference: Tensor, count: int, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
     """Each row's `count` largest inner products with the reference (plus `bias`), best first, and whose they are."""
-    best = rows.new_empty(len(rows), 0)
-    owners = best.long()
-    for start in range(0, len(reference), _BLOCK):
-        block = slice(start, start + _BLOCK)
-        values, places = _top(inner(rows, reference[block], None if bias is None else bias[block]), count)
-        best, kept = _top(torch.cat([best, values], dim=1), count)
-        owners = torch.cat([owners, places + start], dim=1).gather(1, kept)
-    return best, owners
+    found = []
+    for block in blocks(rows, reference):
+        values, places = top(inner(rows, reference[block], None if bias is None else bias[block]), count)
+        found.append((values, places + block.start))
+    values, owners = (torch.cat(parts, dim=1) for parts in zip(*found, strict=True))
+    best, kept = top(values, count)
+    return best, owners.gather(1, kept)
 
 
-def _top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+def top(values: Tensor, count: int) -> tuple[Tensor, Tensor]:
+    """`values.topk(count)`, or all of each row if it is shorter."""
     rows, width = values.shape
     if width % 32 or width < 64 * count:
         return values.topk(min(count, width))

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from latent_ood.aggregation import Aggregation, Exponential, Last, Lilo, Mean
 from latent_ood.aggregation.exponential import AlphaOverflowError
-from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite
+from latent_ood.detectors.base import Detector, finite
 from latent_ood.detectors.classes import Classes
 from latent_ood.errors import LatentOODError, choice, whole
 from latent_ood.latents import POOLINGS, Latents
@@ -44,12 +44,11 @@ class VectorDetector(Detector):
 
     def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
         aggregation = copy.deepcopy(self._chosen_aggregation(reference, labels, ood))
-        self.aggregation_ = aggregation.fit(self._states(reference), self._states(ood) if ood else None).to(self.device)
+        self.aggregation_ = aggregation.fit(self._states(reference), self._states(ood) if ood else None)
+        vectors = self.aggregation_(self._states(reference))
         self.classes_ = Classes().fit(reference.logits, labels)
         classes = self.classes_.of_reference(reference.logits, labels, len(reference)).to(self.device)
-        states = self._states(reference)
-        vectors = torch.cat([self.aggregation_(chunk.to(self.device)) for chunk in states.split(CHUNK_ROWS)])
-        self._fit_vectors(finite(vectors), classes)
+        self._fit_vectors(finite(vectors.to(self.device)), classes)
 
     def _score(self, latents: Latents) -> Tensor:
         vectors = finite(self.aggregation_(self._states(latents)))

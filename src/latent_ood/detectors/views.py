@@ -8,9 +8,9 @@ from torch import Tensor
 from latent_ood.component import Component
 from latent_ood.detectors.base import CHUNK_ROWS, finite
 from latent_ood.detectors.covariance import TiedGaussians
-from latent_ood.detectors.neighbours import most_similar, unit
+from latent_ood.detectors.neighbours import blocks, top, unit
 from latent_ood.detectors.wasserstein import WassToUniform
-from latent_ood.kernels import inner, stacked_inner
+from latent_ood.kernels import gram, inner, stacked_inner
 from latent_ood.latents import Latents
 
 _NEIGHBOURS = 5
@@ -34,13 +34,14 @@ class Views(Component):
         self.mean_norms_ = self.means_.square().sum(2)[:, None]
         self.names_ = [f"cls {layer}" for layer in range(1, layers)] + [f"mean {layer}" for layer in range(layers)]
 
-        spaces = [self._spaces(reference.mean[chunk].to(device).float()) for chunk in rows.split(CHUNK_ROWS)]
-        self.last_, self.joint_ = (torch.cat(parts) for parts in zip(*spaces, strict=True))
+        spaces = [_spaces(reference.mean[chunk].to(device)) for chunk in rows.split(CHUNK_ROWS)]
+        self.wording_, self.last_ = (torch.cat(parts) for parts in zip(*spaces, strict=True))
+        joint = _joined(self.wording_, self.last_)
         self.names_ += ["neighbours, last", "neighbours, joint"]
 
-        self.relative_ = TiedGaussians().fit(self.joint_, classes, relative=True) if with_classes else None
+        self.relative_ = TiedGaussians().fit(joint, classes, relative=True) if with_classes else None
         if with_classes:
-            self._fit_ridge(classes)
+            self._fit_ridge(joint, classes)
             self.names_ += ["relative Mahalanobis", "kernel ridge"]
         self.translations_ = reference.log_probability is not None
         if self.translations_:
@@ -54,11 +55,8 @@ class Views(Component):
         to_nearest = (self.mean_norms_ - 2 * stacked_inner(whitened, self.means_)).amin(2)
         gaussians = (whitened.norm(dim=2).square() + to_nearest).clamp(min=1e-3).log()
 
-        last, joint = self._spaces(latents.mean.float())
-        columns = [
-            (1 - most_similar(last, self.last_, _NEIGHBOURS)[0].mean(1)).clamp(min=1e-4).log(),
-            1 - most_similar(joint, self.joint_, 1)[0][:, 0],
-        ]
+        wording, last = _spaces(latents.mean)
+        columns, joint = self._neighbours(wording, last), _joined(wording, last)
         if self.relative_ is not None:
             columns.append(self.relative_.relative_distances(self.relative_.whiten(joint)).amin(1))
             columns.append(-inner(self._kernel(joint), self.ridge_).amax(1))
@@ -69,29 +67,49 @@ class Views(Component):
     def effective_rank(self) -> float:
         """(tr Σ)² / tr Σ² of the last layer's unit vectors: about how many directions they vary in."""
         sample = self.last_[:: 1 + len(self.last_) // 4096]
-        columns = (sample - sample.mean(0)).T.contiguous()
-        spread = inner(columns, columns).double()
+        spread = gram([sample - sample.mean(0)])
         return float(spread.trace() ** 2 / spread.square().sum().clamp(min=1e-30))
 
-    def _spaces(self, mean: Tensor) -> tuple[Tensor, Tensor]:
-        """Unit vectors of the last layer, and of the lower half (the wording) joined to the last (the meaning)."""
-        layers = unit(mean)
-        wording = unit(layers[:, : (layers.shape[1] + 1) // 2].sum(1))
-        return layers[:, -1].contiguous(), torch.cat([wording, layers[:, -1]], dim=1) * 0.5**0.5
+    def _neighbours(self, wording: Tensor, last: Tensor) -> list[Tensor]:
+        """A cosine in the joint space is the mean of its two halves', so both views share one pass."""
+        on_last, on_both = [], []
+        for block in blocks(last, self.last_):
+            cosines = inner(last, self.last_[block])
+            values, places = top(cosines, _NEIGHBOURS)
+            on_last.append(values)
+            others = self.wording_[block]
+            if len(last) == 1:
+                # One text waits on memory, not arithmetic. A cosine is at most 1, so most rows cannot win.
+                reached = values[0, 0] + wording[0] @ others[places[0, 0]]
+                hopeful = (cosines[0] >= reached - 1.001).nonzero()[:, 0]
+                if 4 * len(hopeful) < len(others):
+                    cosines, others = cosines[:, hopeful], others.index_select(0, hopeful)
+            on_both.append((cosines + inner(wording, others)).amax(1))
+        nearest = top(torch.cat(on_last, dim=1), _NEIGHBOURS)[0].mean(1)
+        return [(1 - nearest).clamp(min=1e-4).log(), 1 - torch.stack(on_both).amax(0) / 2]
 
     def _kernel(self, joint: Tensor) -> Tensor:
         return inner(joint, self.landmarks_).sub_(1).mul_(2).exp_()
 
-    def _fit_ridge(self, classes: Tensor) -> None:
+    def _fit_ridge(self, joint: Tensor, classes: Tensor) -> None:
         """Nyström kernel ridge regression onto one-hot classes. Far from the reference, every output is 0."""
-        count = min(len(self.joint_), _LANDMARKS)
-        self.landmarks_ = self.joint_[torch.linspace(0, len(self.joint_) - 1, count).round().long()]
+        count = min(len(joint), _LANDMARKS)
+        self.landmarks_ = joint[torch.linspace(0, len(joint) - 1, count).round().long()]
         normal = 0.1 * self._kernel(self.landmarks_).double()
         targets = normal.new_zeros(int(classes.max()) + 1, count)
-        for chunk, ids in zip(self.joint_.split(CHUNK_ROWS), classes.split(CHUNK_ROWS), strict=True):
+        for chunk, ids in zip(joint.split(CHUNK_ROWS), classes.split(CHUNK_ROWS), strict=True):
             kernel = self._kernel(chunk)
-            columns = kernel.T.contiguous()
-            normal += inner(columns, columns)
+            normal += gram([kernel])
             targets.index_add_(0, ids, kernel.double())
         normal.diagonal().add_(1e-3 + 1e-6 * normal.diagonal().mean())
         self.ridge_ = torch.linalg.solve(normal, targets.T).T.float().contiguous()
+
+
+def _spaces(mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Unit vectors of the lower half of the layers, which holds the wording, and of the last layer."""
+    layers = unit(mean.float())
+    return unit(layers[:, : (layers.shape[1] + 1) // 2].sum(1)), layers[:, -1].contiguous()
+
+
+def _joined(wording: Tensor, last: Tensor) -> Tensor:
+    return torch.cat([wording, last], dim=1).mul_(0.5**0.5)

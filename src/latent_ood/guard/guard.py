@@ -144,6 +144,7 @@ class Guard:
         guard.state = replace(self.state, calibration=scores, false_rejection_rate=rate)
         return guard
 
+    @torch.inference_mode()
     def __call__(self, texts: Any, *, nearest: int = 0, **layout: Any) -> list[Verdict]:
         """A verdict for each text, from one pass. `nearest` reference rows are listed for those rejected."""
         whole("nearest", nearest, least=0)
