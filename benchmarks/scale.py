@@ -80,7 +80,7 @@ def full_size():
 
 
 def ten_times():
-    names = ["mahalanobis", "irw", "vim", "wass_combo", "knn", "lilo", "fusion"]
+    names = ["mahalanobis", "irw", "vim", "wass_combo", "knn", "fusion"]
     small, large = (through_the_cache(names, 25_000 * times, 40_000 * times, 2, 16) for times in (1, 10))
     print_table(
         ["detector", "seconds", "GB", "seconds, × 10", "GB, × 10"],

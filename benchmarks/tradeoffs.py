@@ -23,7 +23,7 @@ from latent_ood.workflows.selection import Selection
 
 # The model, the rows of the experiment of that name, the texts timed, and the lengths tried.
 TASKS = {
-    "imdb": (DISTILBERT, 1500, 500, 24, (None, 160, 64)),
+    "imdb": (DISTILBERT, 1500, 500, 24, (None, 128, 64)),
     "sst2": (DISTILBERT, 4000, 1000, 250, (None,)),
     "clinc150": (MINILM, None, None, 1000, (None,)),
 }

@@ -1,8 +1,8 @@
 # @package _global_
-# Stops after two layers and keeps fewer tokens. It suits a change of domain, not new intents.
+# Stops after three layers and keeps fewer tokens. It suits a change of domain, not new intents.
 defaults:
   - override /detector: fusion
 
 backbone:
-  depth: 2
-  max_length: 160
+  depth: 3
+  max_length: 128
