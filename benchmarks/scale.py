@@ -97,7 +97,10 @@ def scoring():
                 Path(folder, "new.csv")
             )
             command = [sys.executable, "-m", "latent_ood", "score", "guard=guard", "input=new.csv", "output=scored.csv"]
-            start, process = time.perf_counter(), subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL)
+            start, process = (
+                time.perf_counter(),
+                subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL),
+            )
             peak = peak_gigabytes(process.wait, process.pid)
             assert process.returncode == 0
             rows.append([f"{count:,}", f"{time.perf_counter() - start:.1f}", f"{peak:.2f}"])

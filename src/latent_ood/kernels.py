@@ -5,6 +5,7 @@ oneDNN, which uses it: the same arithmetic, up to twice as fast. The operators a
 emits.
 """
 
+import os
 import platform
 from collections.abc import Iterable
 from typing import Any
@@ -15,6 +16,9 @@ from torch import Tensor, nn
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 # Below this many multiplications, choosing a oneDNN kernel takes longer than the product.
 _WORTH_IT = 1 << 17
+# Two caches keep a kernel for each shape, and batches come in so many that the default 1,024 take a gigabyte.
+for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
+    os.environ.setdefault(_cache, "96")
 
 
 def _suits(tensor: Tensor) -> bool:

@@ -9,7 +9,7 @@ import tiny
 import torch
 import transformers
 
-from latent_ood import Guard, LatentOODError
+from latent_ood import Guard, LatentOODError, Latents, persistence
 from latent_ood.detectors import Detector, Length
 
 TEXTS, LABELS = tiny.tickets(150)
@@ -152,7 +152,6 @@ def test_an_outside_class_loads_only_when_named(encoder_folder):
 
 def test_format_1_loads_and_scores_the_same():
     """Never remake these files: they stand for what users have stored."""
-    from latent_ood import persistence
 
     stored = Path(__file__).parent / "format_1"
     expected = json.loads((stored / "expected.json").read_text())
@@ -160,6 +159,6 @@ def test_format_1_loads_and_scores_the_same():
     assert scores(verdicts) == pytest.approx(expected["scores"], abs=1e-3)
     assert [[verdict.is_ood, verdict.predicted_label] for verdict in verdicts] == expected["verdicts"]
     content = persistence.read(stored / "detectors")
-    latents = tiny.Latents(**content["latents"])
+    latents = Latents(**content["latents"])
     for name, detector in content["detectors"].items():
         torch.testing.assert_close(detector.score(latents), content["scores"][name], rtol=1e-3, atol=1e-3, msg=name)

@@ -1,5 +1,7 @@
 """Optimal-transport detectors on an attention distribution π (Guerreiro et al. 2022)."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
@@ -59,6 +61,10 @@ class WassToData(Detector):
         # With no head to give a new row's class, all references are compared.
         labels = None if self.classes_.outputs_ is None else labels
         self.labels_ = self.classes_.of_reference(reference.logits, labels, len(reference))[order]
+        # An index by class and length. No window reaches past the first `max_references` rows of one length.
+        keys, rows = _key(self.labels_, self.lengths_).sort(stable=True)
+        reachable = torch.arange(len(keys)) - torch.searchsorted(keys, keys) < self.max_references
+        self.keys_, self.rows_ = keys[reachable], rows[reachable]
 
     def _score(self, latents: Latents) -> Tensor:
         mass, lengths = _signal(latents, self.signal)
@@ -76,7 +82,7 @@ class WassToData(Detector):
 
     def _costs(self, profiles: Tensor, lengths: Tensor, classes: Tensor, own_rows: bool = False) -> Tensor:
         scores = profiles.new_zeros(len(profiles))
-        keys, order = (lengths * (int(self.labels_.max()) + 1) + classes).sort(stable=True)
+        keys, order = _key(classes, lengths).sort(stable=True)
         for rows in order.split(keys.unique_consecutive(return_counts=True)[1].tolist()):
             length = int(lengths[rows[0]])
             chosen = self._window(length, int(classes[rows[0]]), self.k + own_rows)
@@ -91,12 +97,16 @@ class WassToData(Detector):
         return scores
 
     def _window(self, length: int, label: int, least: int) -> Tensor:
-        members = (self.labels_ == label).nonzero()[:, 0]
-        gaps = (self.lengths_[members] - length).abs()
-        near = members[gaps <= int(self.window * length + 1e-9)]
-        if len(near) < least:
-            near = members[gaps <= gaps.kthvalue(min(least, len(gaps))).values]
-        return near[: self.max_references]
+        """The rows of class `label` whose length is near, the first `max_references` of them as shuffled."""
+        key, reach = _key(label, length), int(self.window * length + 1e-9)
+        start, at, end = torch.searchsorted(
+            self.keys_, self.keys_.new_tensor([_key(label, 0), key, _key(label + 1, 0)])
+        ).tolist()
+        gaps = (self.keys_[max(start, at - least) : min(end, at + least)] - key).abs()
+        reach = max(reach, int(gaps.kthvalue(min(least, len(gaps))).values))
+        low, high = torch.searchsorted(self.keys_, self.keys_.new_tensor([key - reach, key + reach + 1])).tolist()
+        near = self.rows_[max(low, start) : min(high, end)]
+        return near.topk(min(self.max_references, len(near)), largest=False).values
 
 
 class WassCombo(Detector):
@@ -133,6 +143,10 @@ class WassCombo(Detector):
     def _score(self, latents: Latents) -> Tensor:
         uniform = self.to_uniform.score(latents)
         return torch.where(uniform > self.threshold_, self.scale_ * uniform + self.shift_, self.to_data.score(latents))
+
+
+def _key(label: Any, length: Any) -> Any:
+    return (label << 32) + length
 
 
 def _signal(latents: Latents, signal: str) -> tuple[Tensor, Tensor]:
