@@ -106,7 +106,7 @@ def best_device() -> torch.device:
 
 
 def sorted_rows(values: Tensor) -> Tensor:
-    """Each row in ascending order; `values` is used up. NumPy's sort uses vector instructions on a CPU, and torch's does not."""
+    """Each row in ascending order; `values` is used up. On a CPU, only NumPy's sort is vectorised."""
     if values.device.type != "cpu":
         return values.sort(1).values
     values.numpy().sort(axis=1)
