@@ -56,7 +56,7 @@ def _is_own(kind: type) -> bool:
     return kind.__module__.startswith("latent_ood.")
 
 
-def _own_classes(base: type) -> Iterator[type]:
+def _own_classes(base: type[Component]) -> Iterator[type]:
     for kind in base.__subclasses__():
         if _is_own(kind):
             yield kind
