@@ -12,10 +12,8 @@ hydra:
   help:
     template: |
       ${hydra.help.header}
-      == Groups (group=option) ==
-
-      $APP_CONFIG_GROUPS
       == Settings (key=value) ==
 
       $CONFIG
-      Add -m to sweep over comma-separated values. --hydra-help lists Hydra's own flags.
+      ${hydra.help.footer}
+    footer: ""

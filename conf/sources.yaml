@@ -9,3 +9,11 @@ test_share: 0.2  # of a source that has only one table
 data_dir: ${oc.env:LATENT_OOD_DATA,null}
 cache_dir: ${oc.env:LATENT_OOD_CACHE,null}
 seed: 0
+
+hydra:
+  help:
+    footer: |
+      == Groups (group=option; a dataset is named in in_dist, ood_train or ood_test) ==
+
+      $APP_CONFIG_GROUPS
+      Add -m to sweep over comma-separated values. --hydra-help lists Hydra's own flags.

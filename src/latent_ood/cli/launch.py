@@ -16,7 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from latent_ood.cli import show_log, sweeps
 from latent_ood.cli.arguments import as_overrides
-from latent_ood.errors import LatentOODError, suggestion
+from latent_ood.errors import LatentOODError, first_line, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # A wheel holds conf/ inside the package, and a checkout beside src/.
@@ -103,4 +103,4 @@ def _explained(error: Exception, command: str) -> str:
         group, dot, key = match[1].rpartition(".")
         hint = f" It may belong to another {group}." if key in keys and dot else suggestion(key, set(keys) - {key})
         return f"{match[1]!r} is not a setting of {command}.{hint} See latent-ood {command} --help."
-    return message.splitlines()[0] + " Settings are key=value, and a sweep over several values needs -m."
+    return first_line(error) + ". Settings are key=value, and a sweep over several values needs -m."

@@ -88,7 +88,7 @@ class Guard:
             None if rows is None else from_python(rows, reading.for_texts(corpus.columns)).without_blanks()
             for rows in (calibration, ood if fitted.uses_ood else None)
         )
-        check_needs(checkpoint, fitted, type(fitted).__name__, corpus, has_ood=bool(examples))
+        check_needs(checkpoint, fitted, "The detector", corpus, has_ood=bool(examples))
         seen = rows_seen_by(checkpoint, corpus, vouched=unseen or given is not None)
         reference, held = divide_for_calibration(corpus, given, seen, rate, seed)
         reference = reference.sample(optional_whole("max_train", max_train), seed)

@@ -41,7 +41,7 @@ class Fitting:
             detector=self.detector,
             false_rejection_rate=self.false_rejection_rate,
             calibration=calibration,
-            unseen=flag("unseen", self.unseen),
+            unseen=flag("unseen", self.unseen) or selection.source.bundled is not None,
             ood=selection.other(self.ood_train, "train") if self.ood_train and self.detector.uses_ood else None,
             max_train=self.max_train,
             seed=selection.seed,
