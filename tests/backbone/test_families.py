@@ -20,8 +20,10 @@ def plain(folder, kind):
 
 def assert_states(latents, row, hidden_states, summary=0):
     states = torch.cat(hidden_states)
-    assert_close(latents.cls[row], states[:, summary], **CLOSE)
-    assert_close(latents.mean[row], states.mean(1), **CLOSE)
+    # A real causal model's states reach 25,000, where float32 itself is far coarser than 1e-4.
+    close = CLOSE | {"atol": max(1e-4, 1e-6 * float(states.abs().max())) if summary else 1e-4}
+    assert_close(latents.cls[row], states[:, summary], **close)
+    assert_close(latents.mean[row], states.mean(1), **close)
 
 
 def assert_like_plain(folder, kind, texts=TEXTS, causal=False, depth=None):

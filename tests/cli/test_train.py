@@ -60,6 +60,11 @@ def test_known_classes_cannot_disagree_with_the_model(cli, train):
     assert pd.read_csv("run/results.csv").ood_test.tolist() == ["held_out"]
 
 
+def test_a_model_that_started_from_anothers_classifier_still_asks_for_unseen_rows(cli, train, classifier_folder):
+    cli(*train, "epochs=1", f"backbone.name={classifier_folder}")
+    assert "unseen=true" in cli.error("fit", "backbone.name=model", "in_dist=tickets.csv", "output=guard")
+
+
 def test_it_stops_early(cli, train):
     output = cli.process(*train, "epochs=30", "patience=1", "learning_rate=1e-9", "head_learning_rate=1e-9")
     assert "Epoch 2:" in output and "Epoch 3:" not in output

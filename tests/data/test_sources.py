@@ -23,7 +23,7 @@ def save(path, **columns):
 
 
 def texts(library, source):
-    parts = ("train", "validation", "test", "ood_test")
+    parts = ("train", "calibration", "test", "ood_test")
     return [rows and rows.texts for rows in (library.read(source, part) for part in parts)]
 
 
@@ -39,7 +39,6 @@ def test_sst2_is_tested_on_validation_and_trained_on_whole_sentences(library):
     save("sst2/test.parquet", sentence=["unlabelled"], label=[-1])
     assert texts(library, preset("sst2")) == [[LONG], None, ["labelled"], ["unlabelled"]]
     assert library.read(preset("sst2"), "test").labels == ["positive"]
-    assert library.read(preset("sst2"), "calibration") is None
 
 
 def test_clinc150_from_a_hub_repository_with_numbered_intents(library):
@@ -66,6 +65,13 @@ def test_wmt16_from_a_hub_repository_never_builds_its_train_split(library):
     Path("repo/de-en/train-00000-of-00001.parquet").write_text("would fail if it were read")
     Path("repo/README.md").write_text("---\nconfigs:\n- config_name: de-en\n  data_files: de-en/*.parquet\n---\n")
     assert texts(library, preset("wmt16", hub="repo")) == [["validation"], None, ["test"], ["test"]]
+
+
+def test_a_split_that_data_dir_lacks_comes_from_the_hub_and_no_other_stands_in(library):
+    save("imdb/test.parquet", text=["local"], label=[0])
+    for split in ("train", "test"):
+        save(f"repo/{split}.parquet", text=[f"hub {split}"], label=[0])
+    assert texts(library, preset("imdb", hub="repo")) == [["hub train"], None, ["local"], ["local"]]
 
 
 def test_a_changed_file_is_read_again(library):

@@ -108,6 +108,11 @@ class Checkpoint:
             return {name: at for at, name in enumerate(numbered)}
         return None
 
+    def may_have_learnt(self, classes: Sequence[str]) -> bool:
+        """Whether its head could have been trained on such rows. More classes, and none of its names, rule it out."""
+        names = {name.casefold() for name in self.label_names}
+        return self.has_head and not (len(classes) > len(names) and names.isdisjoint(map(str.casefold, classes)))
+
     def is_a(self, *endings: str) -> bool:
         return any(name.endswith(endings) for name in self.config.get("architectures") or ())
 

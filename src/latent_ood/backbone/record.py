@@ -16,8 +16,10 @@ class TrainingRecord:
     classes: list[str]
     seen: list[int]
     """`texts.identity` of each row used for training or early stopping, by this model or one it started from."""
+    complete: bool
+    """False if it started from a classifier that was trained elsewhere, perhaps on more of the same rows."""
     about: dict[str, Any]
-    """The source, settings and measured accuracy."""
+    """The source and settings."""
 
     def write(self, folder: Path) -> None:
         (folder / FILE).write_text(json.dumps({"format": FORMAT, **asdict(self)}), encoding="utf-8")
@@ -29,9 +31,8 @@ class TrainingRecord:
             return None
         try:
             content = json.loads(path.read_bytes())
-            version, record = content["format"], cls(content["classes"], content["seen"], content["about"])
+            if content.pop("format") > FORMAT:
+                raise ValueError("it has a newer format; upgrade latent-ood")
+            return cls(**content)
         except (ValueError, KeyError, TypeError) as error:
-            raise LatentOODError(f"The training record {path} is damaged: {first_line(error)}.") from error
-        if version > FORMAT:
-            raise LatentOODError(f"The training record {path} has the newer format {version}. Upgrade latent-ood.")
-        return record
+            raise LatentOODError(f"The training record {path} cannot be read: {first_line(error)}.") from error

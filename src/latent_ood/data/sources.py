@@ -49,6 +49,9 @@ class Source:
     without_label: str | None = None
     ood_test: tuple[str, ...] = PAPER_OOD_SETS
 
+    def split(self, part: str) -> str | None:
+        return self.splits.get(part, self.split("test") if part == "ood_test" else part)
+
     @classmethod
     def of_user(cls, setting: str, value: str, presets: Collection[str]) -> "Source":
         path = Path(value).expanduser()
@@ -76,9 +79,8 @@ class Library:
             raise LatentOODError(f"data_dir {str(self.data_dir)!r} is not a folder.")
 
     def read(self, source: Source, part: str, *, labels: bool = True, flags: tuple[str, ...] = ()) -> Corpus | None:
-        """The split that serves as `part`, without blank texts, or None if the source has none."""
-        files, hub_names = self._files(source)
-        path = self._assigned(source, files).get(part)
+        """The split for "train", "test", "ood_test" or "calibration" (which may be None), without blank texts."""
+        path, hub_names = self._file(source, part)
         if path is None:
             return None
         layout = self._layout(source, labels or bool(source.only_label or source.without_label))
@@ -91,8 +93,7 @@ class Library:
 
     def is_undivided(self, source: Source) -> bool:
         """Whether the source is one table, which must be divided to give both train and test rows."""
-        assigned = self._assigned(source, self._files(source)[0])
-        return assigned["train"] == assigned["test"]
+        return self._file(source, "train")[0] == self._file(source, "test")[0]
 
     def _layout(self, source: Source, labels: bool) -> Layout:
         if source.text_column:  # A preset knows its columns.
@@ -104,7 +105,23 @@ class Library:
         named = [name for name in (self.layout.text_column, self.layout.translation_column) if name]
         return replace(self.layout, text_column=None).for_texts(named if self.layout.text_column else ())
 
-    def _files(self, source: Source) -> tuple[dict[str, Path], dict[str, Any] | None]:
+    def _file(self, source: Source, part: str) -> tuple[Path | None, dict[str, Any] | None]:
+        # A validation split is optional, so it is looked for wherever the train split is.
+        required = "train" if part == "calibration" else part
+        files, hub_names = self._files(source, source.split(required))
+        if required in source.splits and source.split(required) not in files:
+            raise LatentOODError(f"The data set {source.name!r} has no split {source.split(required)!r}.")
+        train, validation, test = (files.get(source.split(name) or "") for name in _SPLIT_NAMES)
+        tested = test or validation or train
+        assigned = {
+            "train": train or validation or test,
+            "test": tested,
+            "ood_test": files.get(source.split("ood_test") or "") or tested,
+            "calibration": validation if train else None,
+        }
+        return assigned[part], hub_names
+
+    def _files(self, source: Source, wanted: str | None) -> tuple[dict[str, Path], dict[str, Any] | None]:
         """The file of each split and, if they came from the hub, its label names."""
         if source.bundled:
             return _split_files(Path(__file__).parent / "demo" / source.bundled), None
@@ -115,7 +132,9 @@ class Library:
             return (_split_files(path) if path.is_dir() else {"train": path}), None
         local = self.data_dir and self.data_dir / (source.folder or source.name)
         if local and source.text_column and local.is_dir():
-            return _split_files(local), None
+            files = _split_files(local)
+            if wanted in files or not source.hub:
+                return files, None
         if not source.hub:
             raise LatentOODError(
                 f"The data set {source.name!r} is not on the hub, nor in data_dir. Get it from {source.homepage} "
@@ -123,21 +142,6 @@ class Library:
             )
         folder = HubSet(source.hub, source.hub_config, source.hub_files).folder(self.cache_root)
         return _split_files(folder), json.loads((folder / "label_names.json").read_bytes())
-
-    @staticmethod
-    def _assigned(source: Source, files: Mapping[str, Path]) -> dict[str, Path | None]:
-        if lacking := set(filter(None, source.splits.values())) - files.keys():
-            raise LatentOODError(
-                f"The data set {source.name!r} has no split {min(lacking)!r}, only {', '.join(files)}."
-            )
-        train, validation, test = (files.get(source.splits.get(part, part) or "") for part in _SPLIT_NAMES)
-        assigned = {"train": train or validation or test, "test": test or validation or train}
-        return assigned | {
-            "validation": validation if train and test else None,
-            "ood_test": files.get(source.splits.get("ood_test") or "") or assigned["test"],
-            # A guard is tested on nothing, so its validation split need not stand in for a test split.
-            "calibration": validation if train else None,
-        }
 
 
 def _split_files(folder: Path) -> dict[str, Path]:

@@ -18,18 +18,15 @@ _ENOUGH = 2000
 
 def rows_seen_by(checkpoint: Checkpoint, corpus: Corpus, vouched: bool) -> set[int]:
     """The texts that the model was trained on. `vouched`: calibration rows are known to be new to it."""
-    if record := TrainingRecord.read(checkpoint.folder):
-        return set(record.seen)
-    # More classes than the head has, and none of its names: it was trained for something else.
-    names = {name.casefold() for name in checkpoint.label_names}
-    other_task = len(corpus.classes) > len(names) and names.isdisjoint(map(str.casefold, corpus.classes))
-    if checkpoint.has_head and not vouched and not other_task:
+    record = TrainingRecord.read(checkpoint.folder)
+    accounted_for = record.complete if record else not checkpoint.may_have_learnt(corpus.classes)
+    if not accounted_for and not vouched:
         raise LatentOODError(
             f"{checkpoint.backbone.name!r} was fine-tuned elsewhere, perhaps on these rows, and a threshold set on "
             "rows that it has seen would reject more than promised. Give rows that it has not seen with "
             "calibration=<file>, or state that it saw none of these with unseen=true."
         )
-    return set()
+    return set(record.seen if record else ())
 
 
 def divide_for_calibration(

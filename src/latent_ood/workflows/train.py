@@ -66,10 +66,11 @@ class Training:
 
         earlier = TrainingRecord.read(self.checkpoint.folder)
         seen = {*train.identities, *stopping.identities, *(earlier.seen if earlier else ())}
+        complete = earlier.complete if earlier else not self.checkpoint.may_have_learnt(classes)
         self._check_output()
         with atomic(self.output) as scratch:
             tuner.save(scratch)
-            TrainingRecord(classes, sorted(seen), about).write(scratch)
+            TrainingRecord(classes, sorted(seen), complete, about).write(scratch)
         shutil.rmtree(unfinished)
         return self._tested(known, classes, seen)
 
