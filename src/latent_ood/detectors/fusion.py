@@ -93,7 +93,9 @@ class Fusion(Detector):
     def _prior_weights(self, standard: Tensor, class_count: int) -> Tensor:
         """The constants were set on development rows of several corpora, where the optimum is flat."""
         rank = self.views_.effective_rank()
-        rich, many = rank / (rank + 20), max(class_count - 2, 0) / (class_count + 1)
+        rich = rank / (rank + 20)
+        # A few classes say much about a new one, unless fine-tuning has collapsed the space onto them.
+        many = max((class_count - 2) / (class_count + 1), 0.85 * rich) if class_count > 2 else 0
         gaussians = (1 - 0.7 * rich) * (1 - 0.75 * many)
         classes = (1 - gaussians) * 0.45 * many
         neighbours = 1 - gaussians - classes

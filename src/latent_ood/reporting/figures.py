@@ -100,8 +100,9 @@ def _histogram(run: Run, axes: Axes) -> None:
     everything = torch.cat([run.inside, *run.outside.values()]).numpy()
     low, middle, high = np.quantile(everything, [0.002, 0.5, 0.995])
     logarithmic = low > 0 and high > 20 * middle
-    edges = np.geomspace(low, high, 41) if logarithmic else np.linspace(low, high if high > low else low + 1, 41)
-    for at, (name, scores) in enumerate([(run["in_dist"], run.inside), *run.outside.items()]):
+    count = int(np.clip(2 * min(map(len, (run.inside, *run.outside.values()))) ** 0.5, 12, 41))
+    edges = np.geomspace(low, high, count) if logarithmic else np.linspace(low, high if high > low else low + 1, count)
+    for at, (name, scores) in enumerate([("in-distribution", run.inside), *run.outside.items()]):
         shares = np.histogram(scores.numpy().clip(edges[0], edges[-1]), edges)[0] / len(scores)
         style: dict[str, Any] = {"linewidth": 1.4} if at else {"fill": True, "color": "#c4c9d0", "zorder": 0}
         axes.stairs(shares, edges, label=name, **style)
