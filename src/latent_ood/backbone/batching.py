@@ -15,6 +15,8 @@ from latent_ood.texts import Text, parts
 
 # Texts are tokenised this many at a time, which bounds memory and lets the model start early.
 WINDOW = 4096
+# The target that cross-entropy and transformers skip.
+IGNORED = -100
 _CHARACTERS_PER_TOKEN = 8
 _MOST_CHARACTERS_PER_TOKEN = 512
 
@@ -29,7 +31,7 @@ class Batch:
     lengths: Tensor
     truncated: Tensor
     targets: Tensor | None = None
-    """[texts, tokens] of the translations, padded with -100."""
+    """[texts, tokens] of the translations, padded with `IGNORED`."""
 
     def __len__(self) -> int:
         return len(self.rows)
@@ -94,7 +96,7 @@ class Batcher:
                     ids=padded([ids[at] for at in members], self.tokenizer.pad_token_id),
                     lengths=torch.tensor([len(ids[at]) for at in members]),
                     truncated=torch.tensor([cut[at] for at in members]),
-                    targets=padded([targets[at] for at in members], -100) if targets else None,
+                    targets=padded([targets[at] for at in members], IGNORED) if targets else None,
                 )
 
     def tokenize(self, texts: Sequence[str], *, targets: bool = False) -> tuple[list[list[int]], list[bool]]:

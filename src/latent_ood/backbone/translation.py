@@ -6,12 +6,10 @@ import torch
 from torch import Tensor
 
 from latent_ood.backbone import hooks
-from latent_ood.backbone.batching import Batch, Batcher
+from latent_ood.backbone.batching import IGNORED, Batch, Batcher
 from latent_ood.backbone.loading import quiet_transformers
 from latent_ood.backbone.settings import Backbone
 from latent_ood.errors import LatentOODError
-
-IGNORED = -100
 
 
 class Translator:

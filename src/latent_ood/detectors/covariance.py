@@ -8,7 +8,6 @@ from torch import Tensor
 
 from latent_ood.component import Component
 from latent_ood.detectors.classes import class_means
-from latent_ood.detectors.neighbours import squared_distances
 from latent_ood.errors import number
 from latent_ood.kernels import gram, inner
 
@@ -87,10 +86,6 @@ class TiedGaussians(Component):
     def whiten(self, vectors: Tensor) -> Tensor:
         return inner(vectors - self.centre_, self.whitening_)
 
-    def squared_distances(self, whitened: Tensor) -> Tensor:
-        """[rows, classes]."""
-        return squared_distances(whitened, self.means_)
-
     def squared_distance(self, whitened: Tensor, classes: Tensor | None = None) -> Tensor:
         """To each row's given class, or to its nearest."""
         classes = self.nearest(whitened) if classes is None else classes
@@ -99,7 +94,11 @@ class TiedGaussians(Component):
     def relative_distances(self, whitened: Tensor) -> Tensor:
         """d_c² − d_0², [rows, classes]. The large ‖w‖² of both cancels before anything is rounded."""
         explained = inner(whitened, self.background_).square().sum(1, keepdim=True)
-        return explained + inner(whitened, -2 * self.means_, self.means_.square().sum(1))
+        return explained + self._less_own_norm(whitened)
 
     def nearest(self, whitened: Tensor) -> Tensor:
-        return inner(whitened, -2 * self.means_, self.means_.square().sum(1)).argmin(1)
+        return self._less_own_norm(whitened).argmin(1)
+
+    def _less_own_norm(self, whitened: Tensor) -> Tensor:
+        """d_c² − ‖w‖², [rows, classes]."""
+        return inner(whitened, -2 * self.means_, self.means_.square().sum(1))

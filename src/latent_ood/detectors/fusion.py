@@ -22,8 +22,8 @@ class Fusion(Detector):
 
     m_v and σ_v come from rows that a first fit did not see; m_v follows log length, since a short text's
     pooled state is noisier. The weights follow from the reference: neighbours count as far as the last layer
-    keeps many directions, and classes as far as there are many. OOD examples, if given, decide a third of
-    each weight. A row costs O(layers · d² + reference rows · d).
+    keeps many directions, and classes as far as it does or there are many. OOD examples, if given, decide a
+    third of each weight. A row costs O(layers · d² + reference rows · d).
     """
 
     def __init__(self, *, seed: int = 0) -> None:
@@ -55,8 +55,8 @@ class Fusion(Detector):
         standard = self._standardised(held, lengths)
         self.weights_ = self._prior_weights(standard, class_count)
         if ood:
-            chunks = (chunk.to(self.device) for chunk in ood[:: 1 + len(ood) // CHUNK_ROWS].chunks(CHUNK_ROWS))
-            outside = torch.cat([self._standardised(self.views_(chunk), chunk.lengths) for chunk in chunks])
+            examples = ood[:: 1 + len(ood) // CHUNK_ROWS].to(self.device)
+            outside = self._standardised(self.views_(examples), examples.lengths)
             self.weights_ = _with_examples(self.weights_, standard, outside)
 
     def _score(self, latents: Latents) -> Tensor:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from latent_ood.data.tables import column_names
 from latent_ood.errors import choice
 from latent_ood.metrics import precision_recall_curve, roc_curve
 from latent_ood.reporting import tables
@@ -50,7 +51,7 @@ class Dashboard:
             return
         with self._open("summary", "summary", {"swept": study.swept}, folder, group) as (wandb, board):
             rows = study.rows()
-            columns = list(dict.fromkeys(name for row in rows for name in row))
+            columns = column_names(rows)
             # `wandb leet` shows a run's summary and console, but not its tables.
             means = {
                 f"auroc/{label}": fmean(run.mean("auroc") for run in runs) for label, runs in study.variants.items()
