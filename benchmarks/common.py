@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 
 from latent_ood import Latents
-from latent_ood.cache import cache_root
 from latent_ood.cli.launch import CONF
 from latent_ood.cli.objects import preset
 from latent_ood.data.sources import Library
 from latent_ood.reporting.tables import Table
+from latent_ood.storage.cache import cache_root
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"
 MINILM = "sentence-transformers/all-MiniLM-L6-v2"

@@ -24,7 +24,7 @@ ON_FOUR_VIEWS = [
     "aggregation=mean,last",
     "pooling=cls,mean",
 ]
-RECIPE = ["epochs=3", "batch_size=64", "learning_rate=1e-4", "head_learning_rate=5e-3"]
+RECIPE = ["loss=cross_entropy", "epochs=3", "batch_size=64", "learning_rate=1e-4", "head_learning_rate=5e-3"]
 PAPERS_BEST = "mahalanobis (mean, cls)"
 
 

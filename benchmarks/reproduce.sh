@@ -4,7 +4,7 @@
 set -euo pipefail
 out=${1:-outputs/reproduction}
 
-[ -d "$out/model" ] || latent-ood train in_dist=imdb backbone=bert backbone.max_length=128 \
+[ -d "$out/model" ] || latent-ood train in_dist=imdb backbone=bert loss=cross_entropy backbone.max_length=128 \
   backbone.precision=bfloat16 max_train=4000 max_test=500 epochs=1 batch_size=16 output="$out/model"
 
 sweep() {

@@ -6,6 +6,7 @@ defaults:
   - override hydra/hydra_logging: none
 
 overwrite: false
+bundle_model: true  # false: a model from the hub is named in the guard, and not copied into it
 
 hydra:
   output_subdir: null

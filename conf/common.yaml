@@ -3,6 +3,9 @@ defaults:
   - _self_
 
 hydra:
+  callbacks:
+    folders:
+      _target_: latent_ood.cli.folders.FolderCheck
   job:
     chdir: false
   run:

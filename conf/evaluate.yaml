@@ -22,8 +22,5 @@ layer_scan: true  # AUROC by layer and pooling, for the report
 objective: auroc  # what a job returns to a Hydra sweeper, as a mean over the OOD sets
 
 hydra:
-  callbacks:
-    sweep:
-      _target_: latent_ood.cli.sweeps.Watcher
   help:
     header: "latent-ood evaluate: fit one detector and measure it.\n"

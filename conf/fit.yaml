@@ -13,6 +13,7 @@ defaults:
 in_dist: ???
 output: guard
 overwrite: false
+bundle_model: true  # false: a model from the hub is named in the guard, and not copied into it
 false_rejection_rate: 0.05
 calibration: null  # rows that the model has not seen; null: the validation split, else held-back rows
 unseen: false  # true: the backbone, though trained elsewhere, never saw in_dist

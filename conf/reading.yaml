@@ -3,3 +3,5 @@ text_column: null
 translation_column: null
 encoding: utf-8-sig
 separator: null
+header: null  # false: the first row is data, and the columns are column_1, column_2, ...
+text_per: null  # line or file: what one text of a .txt file is

@@ -4,6 +4,7 @@ defaults:
   - _self_
 
 label_column: null  # none: ignore the labels
+no_label: null  # the label of rows that have none: a value, blank, or none; null: -1, where that is safe
 known_classes: null  # a fraction, a list, or "model" for those that train.py used
 test_share: 0.2  # of a source that has only one table
 data_dir: ${oc.env:LATENT_OOD_DATA,null}

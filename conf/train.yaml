@@ -2,7 +2,8 @@ defaults:
   - common
   - sources
   - _self_
-  - backbone: bert
+  - backbone: mpnet
+  - loss: cosine_margin
   - trainer: default
   - logger: wandb
   - experiment: null
@@ -12,11 +13,12 @@ defaults:
 in_dist: imdb
 output: ${hydra:runtime.output_dir}/model
 overwrite: false
+test_share: null  # null: 0.2, of which a small table gives up to half back to training
 max_train: null
 max_test: 5000
-epochs: 3
+epochs: 3  # a small file is gone through several times in each
 batch_size: 32
-learning_rate: 5.0e-5
+learning_rate: null  # null: 5e-5 for a model of width 768, and in inverse proportion for others
 head_learning_rate: 1.0e-3
 weight_decay: 0.01
 warmup: 0.1  # share of the steps

@@ -59,11 +59,14 @@ def task(files, classifier_folder):
 @dataclass
 class Commands:
     capsys: object
+    said: str = ""
+    """What the last command wrote to standard error."""
 
     def __call__(self, *arguments):
         """Run a command in this process, and return what it printed."""
         main(arguments)
-        return self.capsys.readouterr().out
+        printed, self.said = self.capsys.readouterr()
+        return printed
 
     def error(self, *arguments):
         with pytest.raises(SystemExit) as stopped:

@@ -36,7 +36,7 @@ def test_a_small_alpha_tends_to_a_weighted_mean():
 @pytest.mark.parametrize(("alpha", "message"), [(50, "overflows"), ("x", "must be a number"), (0, "above 0")])
 def test_a_bad_alpha(alpha, message):
     with pytest.raises(LatentOODError, match=message):
-        Exponential(alpha=alpha)(STATES)
+        Exponential(alpha=alpha).fit(STATES)
 
 
 def test_auto_finds_the_alpha_that_the_ood_examples_need():

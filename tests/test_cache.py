@@ -13,8 +13,8 @@ from latent_ood import Backbone, LatentModule
 from latent_ood.backbone import module
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
-from latent_ood.cache import LatentCache
 from latent_ood.extraction import Extractor
+from latent_ood.storage.cache import LatentCache
 
 TEXTS = list(dict.fromkeys(tiny.tickets(40)[0]))
 

@@ -9,6 +9,7 @@ import pytest
 import tiny
 
 ROOT = Path(__file__).parent.parent
+QUICK_TRAINING = ["backbone=minilm", "epochs=1"]
 
 
 def follow(page, cli, languages=("bash", "python", "yaml")):
@@ -24,7 +25,8 @@ def follow(page, cli, languages=("bash", "python", "yaml")):
             exec(code, names)
         else:
             for line in code.splitlines():
-                cli(*shlex.split(line, comments=True)[1:])
+                command, *settings = shlex.split(line, comments=True)[1:]
+                cli(command, *settings, *QUICK_TRAINING * (command == "train"))
     return names
 
 

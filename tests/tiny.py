@@ -2,13 +2,16 @@
 
 import csv
 import random
+from pathlib import Path
 
 import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
+import latent_ood
 from latent_ood.latents import Latents
 
+DEMO = Path(latent_ood.__file__).parent / "data" / "demo"
 TOPICS = {
     "cards": "card lost stolen pin blocked expired new wallet chip contactless replace cancel",
     "loans": "loan rate interest repay monthly borrow term credit early fee apply owe",
@@ -40,6 +43,7 @@ CONFIGS = {
     "t5": T5,
     "bart": BART,
     "marian": BART,
+    "m2m_100": BART,
 }
 CAUSAL = ("gpt2", "llama")
 

@@ -2,7 +2,7 @@
 
 import difflib
 import math
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -14,6 +14,10 @@ class LatentOODError(ValueError):
 def suggestion(word: str, options: Iterable[str]) -> str:
     close = difflib.get_close_matches(word, list(options), n=1)
     return f" Did you mean {close[0]!r}?" if close else ""
+
+
+def listed(names: Sequence[str], most: int = 20) -> str:
+    return ", ".join(repr(name[:40]) for name in names[:most]) + ", ..." * (len(names) > most)
 
 
 def first_line(error: BaseException) -> str:

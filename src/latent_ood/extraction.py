@@ -1,7 +1,6 @@
 """Latents through the cache: the model is loaded only if some text is not there."""
 
 import logging
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from functools import cached_property
@@ -9,11 +8,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.cache import LatentCache
+from latent_ood.backbone.ranks import is_helper_rank
 from latent_ood.data.corpus import Corpus
 from latent_ood.detectors import Detector
 from latent_ood.errors import LatentOODError
 from latent_ood.latents import Latents
+from latent_ood.storage.cache import LatentCache
 from latent_ood.texts import Text
 
 if TYPE_CHECKING:
@@ -22,12 +22,6 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 _CHUNK_ROWS = 2048
-
-
-def is_helper_rank(trainer: Mapping[str, Any] | None) -> bool:
-    """Whether srun or torchrun started this process only to share the model's work with the first one."""
-    rank = os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or os.environ.get("LOCAL_RANK") or 0
-    return (trainer or {}).get("strategy") == "ddp" and int(rank) > 0
 
 
 def check_needs(checkpoint: Checkpoint, detector: Detector, name: str, reference: Corpus, has_ood: bool) -> None:
@@ -40,8 +34,8 @@ def check_needs(checkpoint: Checkpoint, detector: Detector, name: str, reference
         )
     if "classes" in detector.needs and len(reference.classes) < 2 and (reference.labels or not checkpoint.classifies):
         raise LatentOODError(
-            f"{name} needs two classes or more, and {reference.origin} has {len(reference.classes) or 'no labels'}. "
-            "Set label_column=, or choose detector=fusion."
+            f"{name} needs two classes or more, and the reference has {len(reference.classes) or 'no labels'}. "
+            "Set label_column=, keep more with known_classes=, or choose detector=fusion."
         )
 
 

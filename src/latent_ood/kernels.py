@@ -5,9 +5,10 @@ oneDNN, which uses it: the same arithmetic, up to twice as fast. The operators a
 emits.
 """
 
+import ctypes
 import os
 import platform
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import torch
@@ -16,9 +17,20 @@ from torch import Tensor, nn
 _ONEDNN = torch.backends.mkldnn.is_available() and platform.machine().lower() in ("x86_64", "amd64")
 # Below this many multiplications, choosing a oneDNN kernel takes longer than the product.
 _WORTH_IT = 1 << 17
+_SOFT_PAUSE = 1
 # Two caches keep a kernel for each shape, and batches come in so many that the default 1,024 take a gigabyte.
 for _cache in ("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "LRU_CACHE_CAPACITY"):
     os.environ.setdefault(_cache, "96")
+
+
+def _stop_worker_threads() -> None:
+    """GNU OpenMP hangs in a forked child that inherits its pool of threads. It starts a new one when next needed."""
+    if pause := getattr(ctypes.CDLL(None), "omp_pause_resource_all", None):
+        pause(_SOFT_PAUSE)
+
+
+if platform.system() == "Linux":
+    os.register_at_fork(before=_stop_worker_threads)
 
 
 def _suits(tensor: Tensor) -> bool:
@@ -101,8 +113,10 @@ def pack_linear_layers(module: nn.Module) -> None:
                 setattr(parent, name, PackedLinear(child.weight, child.bias))
 
 
-def best_device() -> torch.device:
-    return torch.device("cuda" if torch.cuda.is_available() else "cpu")
+def best_device(trainer: Mapping[str, Any] | None = None) -> torch.device:
+    """A GPU if there is one, unless Lightning's settings in `trainer` ask for the CPU."""
+    wanted = (trainer or {}).get("accelerator") != "cpu"
+    return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
 
 
 def sorted_rows(values: Tensor) -> Tensor:

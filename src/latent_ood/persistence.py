@@ -11,7 +11,7 @@ import xxhash
 
 from latent_ood.component import Component
 from latent_ood.errors import LatentOODError, first_line
-from latent_ood.storage import checksum
+from latent_ood.storage.files import checksum
 
 FORMAT = 1
 DESCRIPTION, TENSORS = "guard.json", "guard.safetensors"

@@ -1,7 +1,7 @@
 """What a text is, and when two of them count as the same."""
 
 import unicodedata
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable
 from typing import Any
 
 import xxhash
@@ -43,8 +43,6 @@ def checked_texts(values: Iterable[Any]) -> list[Text]:
     """Python values as texts. None and NaN, which is how tables hold an empty cell, are blank."""
     if isinstance(values, str | bytes):
         raise LatentOODError("Expected a list of texts, and got one string. Put it in a list.")
-    if isinstance(values, Mapping) or hasattr(values, "columns"):  # Iterating would give the column names.
-        raise LatentOODError("Expected a list of texts, and got a table. Pass its text column.")
     return [
         (checked_text(value[0], f"Row {row}"), checked_text(value[1], f"Row {row}"))
         if isinstance(value, tuple | list) and len(value) == 2

@@ -10,7 +10,8 @@ from latent_ood import LatentModule, LatentOODError
 
 TEXTS = ["card", *tiny.sentences(tiny.OTHER, 5, most=25)]
 CLOSE = {"atol": 1e-4, "rtol": 0}
-ENCODERS = [family for family in tiny.CONFIGS if family not in ("t5", "bart", "marian")]
+TRANSLATORS = ["t5", "bart", "marian", "m2m_100"]
+ENCODERS = [family for family in tiny.CONFIGS if family not in TRANSLATORS]
 
 
 def plain(folder, kind):
@@ -87,7 +88,7 @@ def test_a_real_checkpoint(name, kind):
     assert_like_plain(name, kind, texts, causal="gpt2" in name or "SmolLM" in name)
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "marian"])
+@pytest.mark.parametrize("family", TRANSLATORS)
 @pytest.mark.parametrize(("layer", "counted"), [(-1, True), (1, False)])
 def test_a_teacher_forced_translation(tmp_path, family, layer, counted):
     folder = tiny.save_model(tmp_path, family, "AutoModelForSeq2SeqLM")
@@ -108,7 +109,7 @@ def test_a_teacher_forced_translation(tmp_path, family, layer, counted):
         assert_close(latents.attention[row, : len(mass)], mass / mass.sum(), **CLOSE)
 
 
-@pytest.mark.parametrize("family", ["t5", "bart", "marian"])
+@pytest.mark.parametrize("family", TRANSLATORS)
 def test_a_source_alone_is_translated_as_if_it_were_the_only_one(tmp_path, family):
     folder = tiny.save_model(tmp_path, family, "AutoModelForSeq2SeqLM")
     latents = LatentModule.from_pretrained(folder).extract(TEXTS[:4])

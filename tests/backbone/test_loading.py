@@ -103,13 +103,14 @@ def test_a_models_own_code_runs_only_when_asked(folder, tmp_path, monkeypatch):
     assert (tmp_path / "ran").exists()
 
 
-def test_a_batch_that_exhausts_memory_is_halved(folder, monkeypatch):
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
+def test_a_batch_that_exhausts_memory_is_halved(folder, monkeypatch, error):
     module, texts = LatentModule.from_pretrained(folder), tiny.sentences(tiny.OTHER, 30)
     expected, run = module.extract(texts), LatentEncoder._run
 
     def cramped(self, batch):
         if batch.ids.numel() > 40:
-            raise torch.OutOfMemoryError
+            raise error
         return run(self, batch)
 
     monkeypatch.setattr(LatentEncoder, "_run", cramped)

@@ -28,7 +28,8 @@ def assert_each_row_once_and_right(folder):
     assert len(pd.read_csv("run/results.csv")) == 1
 
 
-def test_extraction_by_workers_that_the_job_starts(cli, task, classifier_folder):
+def test_extraction_by_workers_that_the_job_starts(cli, task, classifier_folder, monkeypatch):
+    monkeypatch.setenv("SLURM_NTASKS", "1")
     cli.process(*EVALUATE, *task, "trainer=ddp", *TWO)
     assert_each_row_once_and_right(classifier_folder)
 
@@ -54,7 +55,7 @@ def test_extraction_under_torchrun(task, classifier_folder):
 
 
 def test_training(cli, files, encoder_folder):
-    recipe = ["epochs=8", "patience=8", "batch_size=8", "learning_rate=3e-3"]
+    recipe = ["epochs=2", "learning_rate=3e-3"]
     output = cli.process(
         "train", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "output=model", "trainer=ddp", *TWO, *recipe
     )

@@ -84,10 +84,12 @@ def test_hallucinations_overall_and_by_kind(cli, translator_folder):
     assert results().n_reference[0] + results().n_in[0] == (~flagged).sum()
 
 
-@pytest.mark.parametrize("name", ["données (1).csv", "a,b [x].csv", "2024.csv", "it's ${x}.csv"])
+@pytest.mark.parametrize(
+    "name", ["données (1).csv", "a,b [x].csv", "2024.csv", "it's ${x}.csv", "$5_to_$10.csv", "a\\'b.csv"]
+)
 def test_paths_need_no_quoting(cli, task, name):
     Path("tickets.csv").rename(name)
-    cli("evaluate", *task, *QUIET, f"in_dist={name}", "detector=length")
+    cli("evaluate", *task, *QUIET, f"in_dist={name}", "detector=length", "layer_scan=true")
     assert str(results().in_dist[0]) == Path(name).stem
 
 
@@ -97,6 +99,10 @@ def test_paths_need_no_quoting(cli, task, name):
         ("ood_train=sts2", "ood_train 'sts2' is not a preset or a file. Did you mean 'sst2'?"),
         ("detector=mahalnobis", "Did you mean 'mahalanobis'?"),
         ("max_trian=5", "Did you mean 'max_train'?"),
+        ("split=test", "'split' is not a setting of evaluate. See"),
+        ("calibrate=x.csv", "'calibrate' is not a setting of evaluate. See"),
+        ("backbone.max_lenght=9", "Did you mean 'backbone.max_length'?"),
+        ("known_classes=[3]", "are 'cards', 'loans', 'transfers'"),
         ("detector=lilo", "ood_train=sst2"),
         ("aggregation=exponential aggregation.alpha=auto", "ood_train=sst2"),
         ("aggregation=exponential aggregation.alpha=x", "must be a number"),
@@ -118,6 +124,20 @@ def test_paths_need_no_quoting(cli, task, name):
 def test_bad_input_is_refused_before_the_backbone_runs(cli, task, encoder_folder, passes, overrides, message):
     assert message in cli.error("evaluate", *task, *QUIET, *overrides.format(encoder=encoder_folder).split())
     assert not passes
+
+
+def test_trainer_cpu_keeps_every_step_off_the_gpu(cli, task, monkeypatch):
+    monkeypatch.setattr("torch.cuda.is_available", lambda: True)
+    cli("evaluate", *task, *QUIET, "layer_scan=true", "trainer=cpu")
+    assert "Saved" in cli("fit", *task[:2], "unseen=true", "trainer=cpu")
+
+
+def test_unlabelled_rows_are_still_in_distribution(cli, task):
+    texts, labels = tiny.tickets(300)
+    tiny.write_csv(Path("tickets.csv"), text=texts, label=[*labels[:200], *[-1] * 100])
+    cli("evaluate", *task, *QUIET, "layer_scan=true")
+    assert results().n_in[0] + results().n_reference[0] == 300
+    assert "3 classes" in cli.said and "100 rows marked as unlabelled" in cli.said
 
 
 def test_every_preset_composes_and_names_real_sets():

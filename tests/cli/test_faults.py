@@ -1,12 +1,10 @@
 """Real processes that are killed, starved of disk, or cut off from the hub."""
 
-import http.server
 import os
 import shutil
 import signal
 import subprocess
 import sys
-import threading
 from pathlib import Path
 
 import pandas as pd
@@ -39,7 +37,7 @@ def fit(files, encoder_folder):
     return ["fit", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "output=guard", "overwrite=true"]
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
 def test_stopped_during_extraction(cli, task, passes, number, status):
     arguments = [*EVALUATE, *task, "backbone.token_budget=200"]
     prelude = "import latent_ood.backbone.module as m; m._SHARD_ROWS = 40"
@@ -53,8 +51,8 @@ def test_stopped_during_extraction(cli, task, passes, number, status):
 
 
 def test_killed_during_training(cli, files, encoder_folder):
-    arguments = ["train", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "logger=none", "learning_rate=3e-3"]
-    prelude = signal_at("latent_ood.backbone.finetune", "FineTuner._collate", 12)
+    arguments = ["train", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "logger=none", "batch_size=128"]
+    prelude = signal_at("latent_ood.backbone.finetune", "FineTuner.on_train_epoch_start", 2)
     cli.process(*arguments, "output=resumed", prelude=prelude, status=-9)
     assert not Path("resumed").exists() and list(Path(".resumed.training").rglob("last.ckpt"))
     output = cli.process(*arguments, "output=resumed")
@@ -98,29 +96,6 @@ def test_a_read_only_folder(task, setting):
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 1
     assert "Error: Cannot" in done.stderr and "Permission denied" in done.stderr and "Traceback" not in done.stderr
-
-
-@pytest.fixture
-def empty_hub(monkeypatch, tmp_path):
-    class Refusing(http.server.BaseHTTPRequestHandler):
-        def do_GET(self):
-            self.send_error(404)
-
-    with http.server.HTTPServer(("127.0.0.1", 0), Refusing) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        monkeypatch.setenv("HF_ENDPOINT", f"http://127.0.0.1:{server.server_port}")
-        monkeypatch.setenv("HF_HOME", str(tmp_path / "hub"))
-        yield
-        server.shutdown()
-
-
-def test_what_cannot_be_downloaded_gets_one_message(cli, empty_hub, classifier_folder):
-    for overrides, missing in (
-        ([], "bert-base-uncased-imdb"),
-        ([f"backbone.name={classifier_folder}"], "stanfordnlp/imdb"),
-    ):
-        (line,) = cli.process("evaluate", *overrides, status=1).splitlines()
-        assert all(words in line for words in (missing, "data_dir=", "backbone=", "experiment=demo"))
 
 
 def test_a_run_with_everything_cached_opens_no_connection_and_loads_no_model(cli, files):

@@ -89,3 +89,15 @@ def test_the_demo_sample_has_no_text_twice(library):
 def test_a_corpus_that_is_not_on_the_hub_says_where_to_get_it(library):
     with pytest.raises(LatentOODError, match="hallucinations-in-nmt"):
         library.read(preset("hallucinations"), "train")
+
+
+def test_a_hub_set_with_several_configs(library):
+    for config in ("cola", "sst2"):
+        save(f"glue/{config}/train.parquet", sentence=[config])
+    configs = "".join(f"- config_name: {name}\n  data_dir: {name}\n" for name in ("cola", "sst2"))
+    Path("glue/README.md").write_text(f"---\nconfigs:\n{configs}---\n")
+    with pytest.raises(LatentOODError, match=r"'cola', 'sst2'.*glue:cola"):
+        library.read(Source("glue", hub="glue"), "train")
+    source = Source.of_user("in_dist", "nyu-mll/glue:sst2", [])
+    assert (source.name, source.hub) == ("sst2", "nyu-mll/glue")
+    assert library.read(replace(source, hub="glue"), "train").texts == ["sst2"]

@@ -3,8 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latent_ood import LatentOODError
-from latent_ood.data.columns import Layout
 from latent_ood.data.corpus import from_python
+from latent_ood.data.layout import Layout
 from latent_ood.data.splits import choose_classes, divide, hold_back, novel, repeat_groups
 
 

@@ -1,5 +1,8 @@
+import bz2
 import csv
+import gzip
 import json
+import lzma
 import tempfile
 from pathlib import Path
 
@@ -12,9 +15,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latent_ood import LatentOODError
-from latent_ood.data import sheets, tables
-from latent_ood.data.columns import Layout
+from latent_ood.data import tables, text_files
 from latent_ood.data.corpus import from_python
+from latent_ood.data.layout import Layout
 from latent_ood.data.writers import write_table
 
 TEXTS = ["where is my card?", 'I lost it, "sorry"; really', "NA", "null", "007", "2020-01-01", "déjà vu\nagain"]
@@ -51,7 +54,15 @@ SAVED = {
     "lines.jsonl": "\ufeff" + FRAME.to_json(orient="records", lines=True) + "\n",
     "records.json": FRAME.to_json(orient="records"),
     "wrapped.json": json.dumps({"version": 1, "data": FRAME.to_dict("records")}),
-    "columns.json": json.dumps(FRAME.to_dict("list")),
+    "lists.json": json.dumps(FRAME.to_dict("list")),
+    "table.csv.gz": gzip.compress(CLEAN.encode()),
+    "table.tsv.bz2": bz2.compress(FRAME.to_csv(index=False, sep="\t").encode()),
+    "lines.jsonl.xz": lzma.compress(FRAME.to_json(orient="records", lines=True).encode()),
+    "lines.json": FRAME.to_json(orient="records", lines=True),
+    **{f"{form}.json": FRAME.to_json(orient=form) for form in ("columns", "index", "split", "table")},
+    "export.txt": FRAME.to_csv(index=False, sep="\t", lineterminator="\r\n"),
+    "commas.txt": CLEAN,
+    "joined.csv": FRAME[:3].to_csv(index=False) + "\ufeff" + FRAME[3:].to_csv(index=False),
     "table.parquet": FRAME.to_parquet(),
 }
 
@@ -100,6 +111,14 @@ def test_a_column_with_missing_texts():
         ("a.csv", CLEAN.encode("utf-16"), "encoding=utf-16"),
         ("a.csv", "", "has no rows"),
         ("a.csv", "text,label\n", "has no rows"),
+        ("a.csv", "how do I reset my pin,question\nmy card is gone,complaint\n", "holds values such as.*header=false"),
+        ("a.csv", "how do I reset my pin,text\nmy card is gone,call\nwhat is my limit,text\n", "header=false"),
+        ("a.txt", "reset my pin\tpin\nmy card is gone\tcard\n", "header=false.*text_per=line"),
+        ("a.csv", "text,label\na,-1\nb,0\nc,1\n", "no_label=none or no_label=-1"),
+        ("a.csv", "text,topic\n" + "".join(f"a,topic {at}\n" for at in range(30)), "no two rows share"),
+        ("a.csv", "ticket,kind\n" + "".join(f"T-{at},a\n" for at in range(30)), "'T-0', 'T-1'.*text_column="),
+        ("a.csv", "src,words\nweb,where is my card\napp,reset my pin please\n", "'words' holds sentences"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-30], "cannot be read"),
         ("a.csv", "hello there,card\nbye,lost\n", "no column named like a text.*header"),
         ("a.csv", "subject,kind\nhello,greeting\nwhy,question\nbye,greeting\n", "columns are 'subject', 'kind'"),
         ("a.csv", "body,message\na,b\n", "'body', 'message' could be meant"),
@@ -130,7 +149,7 @@ def test_a_named_encoding_or_column():
 
 
 def test_a_row_past_the_limit(monkeypatch):
-    monkeypatch.setattr(sheets, "MAX_CHARACTERS", 100)
+    monkeypatch.setattr(text_files, "MAX_CHARACTERS", 100)
     with pytest.raises(LatentOODError, match=r"Line 2 .* limit of 100"):
         read("a.txt", "short\n" + "x" * 500)
 
@@ -144,7 +163,7 @@ def test_whatever_the_csv_module_writes_is_read_back(rows, separator):
         path = Path(folder, "a.csv")
         with path.open("w", encoding="utf-8", newline="") as file:
             csv.writer(file, delimiter=separator).writerows([("text", "note"), *rows])
-        assert [tuple(record.values()) for record in tables.open_table(path, Layout()).records()] == rows
+        assert [tuple(record.values()) for record in tables.open_file(path, Layout()).records()] == rows
 
 
 @given(st.lists(st.text(), min_size=1, max_size=10), st.sampled_from([".jsonl", ".parquet"]))
@@ -152,7 +171,7 @@ def test_json_lines_and_parquet_stay_exact(texts, suffix):
     with tempfile.TemporaryDirectory() as folder:
         path, records = Path(folder, f"a{suffix}"), [{"text": text} for text in texts]
         write_table(path, ["text"], [records], pa.schema([("text", pa.string())]))
-        assert list(tables.open_table(path, Layout()).records()) == records
+        assert list(tables.open_file(path, Layout()).records()) == records
 
 
 def test_csv_output_escapes_formulas_and_leaves_numbers():

@@ -153,7 +153,7 @@ def test_an_outside_class_loads_only_when_named(encoder_folder):
 def test_format_1_loads_and_scores_the_same():
     """Never remake these files: they stand for what users have stored."""
 
-    stored = Path(__file__).parent / "format_1"
+    stored = Path(__file__).parents[1] / "stored" / "format_1"
     expected = json.loads((stored / "expected.json").read_text())
     verdicts = Guard.load(stored / "guard")(expected["texts"])
     assert scores(verdicts) == pytest.approx(expected["scores"], abs=1e-3)

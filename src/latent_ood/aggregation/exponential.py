@@ -1,6 +1,7 @@
 """The paper's exponential aggregation."""
 
 from collections.abc import Sequence
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -34,15 +35,26 @@ class Exponential(Aggregation):
     def candidates(self) -> Sequence[Aggregation]:
         return [Exponential(alpha=alpha) for alpha in _GRID] if self.alpha == "auto" else [self]
 
+    def fit(self, reference: Tensor, ood: Tensor | None = None) -> Self:
+        exponents = self._scales(reference) * reference.amax((0, 2))
+        if exponents.max() > _LARGEST_EXPONENT:
+            raise AlphaOverflowError(
+                f"aggregation.alpha={self.alpha:g} overflows: α·l·h reaches {exponents.max():.0f} at layer "
+                f"{exponents.argmax() + 1}, and must stay under {_LARGEST_EXPONENT}. Choose a smaller alpha."
+            )
+        return self
+
     def __call__(self, states: Tensor) -> Tensor:
+        """A row that overflows is infinite."""
+        total = states.new_zeros(states.shape[0], states.shape[2], dtype=torch.float64)
+        scales = self._scales(states)
+        for scale, state in zip(scales, states.unbind(1), strict=True):
+            total += state.to(torch.float64, copy=True).mul_(scale).expm1_()
+        overflows = (states.amax(2) * scales).amax(1, keepdim=True) > _LARGEST_EXPONENT
+        return (total / states.shape[1]).masked_fill_(overflows, torch.inf)
+
+    def _scales(self, states: Tensor) -> Tensor:
+        """α·l for each layer."""
         if isinstance(self.alpha, str):
             raise LatentOODError("alpha='auto' has no value until a detector is fitted with it.")
-        total = states.new_zeros(len(states), states.shape[2], dtype=torch.float64)
-        for layer, state in enumerate(states.unbind(1), 1):
-            if (exponent := self.alpha * layer * float(state.max())) > _LARGEST_EXPONENT:
-                raise AlphaOverflowError(
-                    f"aggregation.alpha={self.alpha:g} overflows: α·l·h reaches {exponent:.0f} at layer {layer}, "
-                    f"and must stay under {_LARGEST_EXPONENT}. Choose a smaller alpha."
-                )
-            total += state.to(torch.float64, copy=True).mul_(self.alpha * layer).expm1_()
-        return total / states.shape[1]
+        return self.alpha * torch.arange(1, states.shape[1] + 1, dtype=torch.float64, device=states.device)

@@ -72,8 +72,8 @@ def group(lengths: Sequence[int], budget: int) -> list[list[int]]:
 
 
 class Batcher:
-    def __init__(self, tokenizer: Any, max_length: int, prefix: str) -> None:
-        self.tokenizer, self.max_length, self.prefix = tokenizer, max_length, prefix
+    def __init__(self, tokenizer: Any, max_length: int, prefix: str | None) -> None:
+        self.tokenizer, self.max_length, self.prefix = tokenizer, max_length, prefix or ""
         # A fast tokenizer's truncation is mutable state, which two threads must not set at once.
         self._lock = threading.Lock()
 

@@ -1,72 +1,69 @@
-"""Finding a model's files, and what can be known of it without loading them."""
+"""A model's folder, and what can be known of the model without loading it."""
 
-import json
-import re
+import shutil
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from fnmatch import fnmatch
-from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
-import xxhash
-
+from latent_ood.backbone import history, model_files
 from latent_ood.backbone.settings import Backbone
-from latent_ood.errors import LatentOODError, first_line
-from latent_ood.storage import checksum
+from latent_ood.errors import LatentOODError
 
-_SETTINGS = (
-    "config.json",
-    "generation_config.json",
-    "tokenizer_config.json",
-    "special_tokens_map.json",
-    "added_tokens.json",
-)
-# Of each pair, transformers reads the first kind of file if it is there.
-_WEIGHTS = (("model.safetensors*", "model-*.safetensors"), ("pytorch_model*.bin*",))
-_VOCABULARY = (("tokenizer.json",), ("vocab.*", "merges.txt", "bpe.codes", "*.model", "*.spm"))
-_WAYS_ON = (
-    "Choose another with backbone=distilbert_sst2 or backbone.name=<hub id or folder>. Corpora can be read "
-    "from data_dir=<folder>, and experiment=demo needs none."
-)
+_BORROWED_CODE = "code"
 
 
 @dataclass(frozen=True)
 class Checkpoint:
     backbone: Backbone
     folder: Path
-    files: tuple[str, ...]
-    """The files that decide what the model computes."""
     revision: str | None
     """The hub commit, or None for a folder."""
     config: dict[str, Any]
     fingerprint: str
 
     @classmethod
-    def find(cls, backbone: Backbone) -> "Checkpoint":
-        folder = Path(backbone.name).expanduser()
+    def find(cls, backbone: Backbone, *, as_trained: bool = True) -> "Checkpoint":
+        """With `as_trained`, a prompt or a length that `backbone` leaves open is the model's own."""
+        folder, trusted = Path(backbone.name).expanduser(), backbone.trust_remote_code
         local = folder.is_dir()
         if not local:
-            folder = _from_hub(backbone)
-        names = [file.name for file in folder.iterdir()]
-        if lacking := _lacking(names):
-            raise LatentOODError(f"The model {backbone.name!r} has no {lacking}. Save both model and tokenizer.")
-        try:
-            config = json.loads((folder / "config.json").read_bytes())
-        except ValueError as error:
-            raise LatentOODError(f"config.json of {backbone.name!r} is damaged: {first_line(error)}.") from error
-        files = tuple(_needed(names, backbone))
-        if not config.get("is_encoder_decoder"):  # Unused, and a hub cache that others filled may lack it.
-            files = tuple(name for name in files if name != "generation_config.json")
-        digests = "".join(f"{name}:{_digest(folder / name)}" for name in files)
-        fingerprint = xxhash.xxh3_128_hexdigest(digests.encode())
-        return cls(backbone, folder, files, None if local else folder.name, config, fingerprint)
+            folder = model_files.from_hub(backbone.name, backbone.revision, trusted)
+        model_files.require_whole(backbone.name, [file.name for file in folder.iterdir()])
+        config = model_files.read_json(folder / "config.json")
+        if trusted and not (folder / _BORROWED_CODE).is_dir():
+            model_files.borrowed_code(folder)
+        backbone = history.as_trained(backbone, folder) if as_trained else backbone
+        fingerprint = model_files.fingerprint(folder, config, trusted)
+        return cls(backbone, folder, None if local else folder.name, config, fingerprint)
 
     def __post_init__(self) -> None:
         if self.layers and (self.backbone.depth or 0) > self.layers:
             raise LatentOODError(
                 f"backbone.depth is {self.backbone.depth}, but {self.backbone.name!r} has {self.layers} layers."
             )
+
+    def copy_to(self, target: Path) -> None:
+        """Copy all that it takes to run the model with no hub."""
+        target.mkdir()
+        trusted = self.backbone.trust_remote_code
+        for name in model_files.files_to_run((file.name for file in self.folder.iterdir()), trusted):
+            shutil.copyfile(self.folder / name, target / name)
+        if self.code_cache:
+            shutil.copytree(self.code_cache, target / _BORROWED_CODE)
+        elif trusted:
+            for snapshot in model_files.borrowed_code(self.folder).values():
+                repository = target / _BORROWED_CODE / snapshot.parent.parent.name
+                (repository / "snapshots" / snapshot.name).mkdir(parents=True)
+                (repository / "refs").mkdir()
+                (repository / "refs" / "main").write_text(snapshot.name)
+                for file in snapshot.glob("*.py"):
+                    shutil.copyfile(file, repository / "snapshots" / snapshot.name / file.name)
+
+    @property
+    def code_cache(self) -> Path | None:
+        """A hub cache inside the folder, with the code that the model takes from other repositories."""
+        return self.folder / _BORROWED_CODE if any(self.folder.glob(f"{_BORROWED_CODE}/models--*")) else None
 
     @property
     def layers(self) -> int | None:
@@ -78,40 +75,34 @@ class Checkpoint:
         return self.backbone.depth not in (None, self.layers)
 
     @property
+    def outputs(self) -> list[str]:
+        """The names of its head's outputs. A base model would get a random head, which is never used."""
+        if not self.is_a("ForSequenceClassification"):
+            return []
+        names = self.config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
+        return [str(names[key]) for key in sorted(names, key=int)]
+
+    @property
     def has_head(self) -> bool:
-        """Whether a classifier was trained with it. A base model would get a random head, which is never used."""
-        outputs = len(self.config.get("id2label", "01"))
-        return outputs > 1 and self.is_a("ForSequenceClassification")
+        return len(self.outputs) > 1
 
     @property
     def classifies(self) -> bool:
+        """Whether running it gives logits."""
         return self.has_head and not self.stops_early and not self.backbone.encoder_only
+
+    @property
+    def picks_one_class(self) -> bool:
+        """Whether its logits were trained through a softmax, so that the largest names the class."""
+        return self.classifies and self.config.get("problem_type") not in ("multi_label_classification", "regression")
 
     @property
     def translates(self) -> bool:
         generates = self.is_a("ForConditionalGeneration", "MTModel", "T5WithLMHeadModel")
         return generates and not self.stops_early and not self.backbone.encoder_only
 
-    @property
-    def label_names(self) -> list[str]:
-        names = self.config.get("id2label", {"0": "LABEL_0", "1": "LABEL_1"})
-        return [str(names[key]) for key in sorted(names, key=int)]
-
-    def outputs_of(self, classes: Sequence[str], numbered: Sequence[str] = ()) -> dict[str, int] | None:
-        """The head's output for each class: by name, else by the source's own numbering. None if they differ."""
-        if not self.has_head or not classes:
-            return None
-        by_name = {name.casefold(): at for at, name in enumerate(self.label_names)}
-        if all(name.casefold() in by_name for name in classes):
-            return {name: by_name[name.casefold()] for name in classes}
-        if len(numbered) == len(self.label_names):
-            return {name: at for at, name in enumerate(numbered)}
-        return None
-
     def may_have_learnt(self, classes: Sequence[str]) -> bool:
-        """Whether its head could have been trained on such rows. More classes, and none of its names, rule it out."""
-        names = {name.casefold() for name in self.label_names}
-        return self.has_head and not (len(classes) > len(names) and names.isdisjoint(map(str.casefold, classes)))
+        return history.may_have_learnt(self.folder, self.outputs, classes)
 
     def is_a(self, *endings: str) -> bool:
         return any(name.endswith(endings) for name in self.config.get("architectures") or ())
@@ -126,67 +117,12 @@ class Checkpoint:
                 f"{who} needs logits, and {name} has no trained classification head. Fine-tune it with train.py, "
                 "choose a classifier such as backbone=distilbert_sst2, or choose detector=fusion."
             )
+        if "softmax" in needs and not self.picks_one_class:
+            raise LatentOODError(
+                f"{who} reads logits as a softmax over classes, and the head of {name} was trained for "
+                f"{self.config['problem_type']}. Choose detector=max_logit or detector=fusion."
+            )
         if "log_probability" in needs and not self.translates:
             raise LatentOODError(
                 f"{who} needs a translation model run in full, which {name} is not. Try backbone=flan_t5."
             )
-
-
-def _matching(names: Iterable[str], *kinds: tuple[str, ...]) -> list[str]:
-    found = ([name for name in names if any(fnmatch(name, pattern) for pattern in kind)] for kind in kinds)
-    return next(filter(None, found), [])
-
-
-def _needed(names: list[str], backbone: Backbone) -> list[str]:
-    settings = (*_SETTINGS, "*.py") if backbone.trust_remote_code else _SETTINGS
-    return sorted(_matching(names, settings) + _matching(names, *_WEIGHTS) + _matching(names, *_VOCABULARY))
-
-
-def _lacking(names: list[str]) -> str | None:
-    # Without a vocabulary, transformers quietly makes a tokenizer that maps every word to [UNK].
-    wanted = {"config.json": (("config.json",),), "weights": _WEIGHTS, "tokenizer files": _VOCABULARY}
-    return next((what for what, kinds in wanted.items() if not _matching(names, *kinds)), None)
-
-
-def _digest(path: Path) -> str:
-    status = path.stat()
-    return _remembered_checksum(path.resolve(), status.st_ino, status.st_size, status.st_ctime_ns)
-
-
-@lru_cache(maxsize=256)
-def _remembered_checksum(path: Path, *_state: int) -> str:
-    return checksum(path)
-
-
-def _from_hub(backbone: Backbone) -> Path:
-    """The model's folder in the hub cache. The hub is asked only if the model is not all there."""
-    from huggingface_hub import HfApi, snapshot_download, try_to_load_from_cache
-
-    name, revision = backbone.name, backbone.revision
-    if not re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", name):
-        raise LatentOODError(f"The model folder {name!r} does not exist. {_WAYS_ON}")
-    try:
-        config = try_to_load_from_cache(name, "config.json", revision=revision)
-        if isinstance(config, str) and _is_whole(Path(config).parent, backbone):
-            return Path(config).parent
-        listing = HfApi().model_info(name, revision=revision, timeout=10).siblings or []
-        files = _needed([file.rfilename for file in listing if "/" not in file.rfilename], backbone)
-        # The weights come last, so that an interrupted download is never taken for a whole one.
-        weights = _matching(files, *_WEIGHTS)
-        snapshot_download(name, revision=revision, allow_patterns=[file for file in files if file not in weights])
-        return Path(snapshot_download(name, revision=revision, allow_patterns=files))
-    except Exception as error:  # The hub's client raises those of several libraries.
-        raise LatentOODError(
-            f"The model {name!r} is not a folder and cannot be downloaded ({first_line(error)}). {_WAYS_ON}"
-        ) from error
-
-
-def _is_whole(folder: Path, backbone: Backbone) -> bool:
-    names = [file.name for file in folder.iterdir()]
-    shards = {
-        shard
-        for index in folder.glob("*.index.json")
-        for shard in json.loads(index.read_bytes())["weight_map"].values()
-    }
-    has_code = not backbone.trust_remote_code or any(folder.glob("*.py"))
-    return not _lacking(names) and shards <= set(names) and has_code

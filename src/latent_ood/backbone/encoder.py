@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from latent_ood.backbone import hooks
 from latent_ood.backbone.batching import Batch, Batcher
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.backbone.loading import load_for_inference, load_tokenizer, token_limit
+from latent_ood.backbone.loading import last_layer_of_head, load_for_inference, load_tokenizer, token_limit
 from latent_ood.backbone.translation import Translator
 from latent_ood.errors import LatentOODError
 from latent_ood.kernels import PackedLinear, pack_linear_layers
@@ -34,7 +34,7 @@ class LatentEncoder(nn.Module):
         self.translator = Translator(self.model, self.batcher, self.backbone) if checkpoint.translates else None
         self.eager = config._attn_implementation != hooks.ATTENTION
         self.causal = any(getattr(module, "is_causal", False) is True for module in self.stack.modules())
-        hooks.install(self.stack, self._blocks(), self._head() if checkpoint.classifies else None)
+        hooks.install(self.stack, self._blocks(), last_layer_of_head(self.model) if checkpoint.classifies else None)
         if self.eager:
             hooks.install_eager_attention(self.model)
         self._most_tokens: int | None = None
@@ -82,7 +82,10 @@ class LatentEncoder(nn.Module):
         if len(batch) == 1 or batch.ids.numel() <= (self._most_tokens or batch.ids.numel()):
             try:
                 return self._checked(self._run(batch).to("cpu"))
-            except torch.OutOfMemoryError as error:
+            except RuntimeError as error:
+                # Apple's MPS has no error class of its own for this.
+                if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
+                    raise
                 if len(batch) == 1:
                     raise LatentOODError("One text does not fit in memory. Lower backbone.max_length.") from error
                 self._most_tokens = batch.ids.numel() // 2
@@ -132,7 +135,7 @@ class LatentEncoder(nn.Module):
     def _head_input(record: hooks.Recording) -> Tensor | None:
         states = record.head_input
         if states is not None and states.ndim == 3:  # A causal model's head reads every token.
-            states = states[torch.arange(len(states)), record.summary]
+            states = states[torch.arange(len(states), device=states.device), record.summary]
         return None if states is None else states.float()
 
     def _checked(self, latents: Latents) -> Latents:
@@ -149,10 +152,6 @@ class LatentEncoder(nn.Module):
             raise LatentOODError(f"The model {self.backbone.name!r} has no list of layers to read states from.")
         # ALBERT's list is shorter than its depth: it runs one block many times.
         return next((blocks for blocks in lists if len(blocks) == self.checkpoint.layers), lists[0])
-
-    def _head(self) -> nn.Module:
-        body = set(self.model.base_model.modules())
-        return [layer for layer in self.model.modules() if isinstance(layer, nn.Linear) and layer not in body][-1]
 
 
 def prefetched(batches: Iterator[Batch], ahead: int = 8) -> Iterator[Batch]:

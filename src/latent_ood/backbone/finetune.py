@@ -1,6 +1,7 @@
 """Fine-tuning a backbone as a classifier, with Lightning."""
 
 import logging
+from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,16 +17,27 @@ from transformers import get_linear_schedule_with_warmup
 
 from latent_ood.backbone.batching import Batcher, padded
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.backbone.loading import load_for_training, load_tokenizer, quiet_transformers, token_limit
+from latent_ood.backbone.loading import (
+    last_layer_of_head,
+    load_for_training,
+    load_tokenizer,
+    quiet_transformers,
+    token_limit,
+)
+from latent_ood.backbone.losses import Loss
 from latent_ood.backbone.trainers import quiet_trainer
 from latent_ood.errors import LatentOODError, number, whole
-from latent_ood.kernels import speed_up_training
+from latent_ood.kernels import best_device, speed_up_training
 from latent_ood.metrics import classification_metrics
 from latent_ood.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
 _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mixed"}
+# A small file is gone through until an epoch has this many rows: three epochs of its own would be too few steps.
+ROWS_IN_AN_EPOCH = 2400
+_USUAL_RATE, _USUAL_WIDTH = 5e-5, 768
+_ROWS_FOR_A_CLASS_MEAN = 32
 Labelled = tuple[Sequence[str], Sequence[int]]
 
 
@@ -33,7 +45,7 @@ Labelled = tuple[Sequence[str], Sequence[int]]
 class Recipe:
     epochs: int = 3
     batch_size: int = 32
-    learning_rate: float = 5e-5
+    learning_rate: float | None = None
     head_learning_rate: float = 1e-3
     weight_decay: float = 0.01
     warmup: float = 0.1
@@ -42,8 +54,9 @@ class Recipe:
     def __post_init__(self) -> None:
         for name in ("epochs", "batch_size", "patience"):
             whole(name, getattr(self, name))
-        for name in ("learning_rate", "head_learning_rate"):
-            number(name, getattr(self, name))
+        number("head_learning_rate", self.head_learning_rate)
+        if self.learning_rate is not None:
+            number("learning_rate", self.learning_rate)
         for name in ("weight_decay", "warmup"):
             number(name, getattr(self, name), 0, 1, closed=True)
 
@@ -57,10 +70,10 @@ def grouped_batches(lengths: Sequence[int], batch_size: int, seed: Sequence[int]
 
 
 class FineTuner(LightningModule):
-    def __init__(self, checkpoint: Checkpoint, classes: list[str], recipe: Recipe, seed: int) -> None:
+    def __init__(self, checkpoint: Checkpoint, classes: list[str], recipe: Recipe, loss: Loss, seed: int) -> None:
         super().__init__()
         torch.manual_seed(seed)
-        self.backbone, self.recipe, self.seed = checkpoint.backbone, recipe, seed
+        self.backbone, self.recipe, self.loss, self.seed = checkpoint.backbone, recipe, loss, seed
         self.tokenizer = load_tokenizer(checkpoint)
         self.model = load_for_training(checkpoint, self.tokenizer, classes)
         speed_up_training(self.model)
@@ -68,14 +81,33 @@ class FineTuner(LightningModule):
         self.validation_metrics = classification_metrics(len(classes), "validation/")
         self.rows: dict[str, list[tuple[list[int], int]]] = {}
 
-    def run(self, train: Labelled, validation: Labelled, folder: Path, trainer: Mapping[str, Any], logger: Any) -> None:
-        """Train, resuming from `folder` if a run stopped there, and end with the best epoch's weights."""
-        self.rows = {"train": self._tokenized(train), "validation": self._tokenized(validation)}
-        watched: dict[str, Any] = {"monitor": "validation/accuracy", "mode": "max"}
+    def run(
+        self, train: Labelled, validation: Labelled | None, folder: Path, trainer: Mapping[str, Any], logger: Any
+    ) -> None:
+        """Train, resuming from `folder` if a run stopped there, and end with the best epoch's weights.
+
+        The best epoch has the highest accuracy on `validation` or, with none, the lowest loss on the training rows.
+        """
+        self.rows = {"train": self._tokenized(train)}
+        self.rows["sample"] = _some_of_each_class(self.rows["train"], self.seed)
+        self.rows["validation"] = self._tokenized(validation) if validation else self.rows["sample"]
+        self.validates = validation is not None
+        if len(train[0]) < ROWS_IN_AN_EPOCH:  # Most words are in none of these rows, and would be left behind.
+            self.model.get_input_embeddings().requires_grad_(False)
+        if self.loss.starts_from_rows:
+            self.loss.start(self.head, *self._sampled_features(best_device(trainer)))
+        watched: dict[str, Any] = (
+            {"monitor": "validation/accuracy", "mode": "max"} if validation else {"monitor": "train/epoch_loss"}
+        )
         saved: dict[str, Any] = {"dirpath": folder, "enable_version_counter": False, "save_on_train_epoch_end": True}
         callbacks = [
             _Progress(),
-            EarlyStopping(patience=self.recipe.patience, check_on_train_epoch_end=True, **watched),
+            EarlyStopping(
+                patience=self.recipe.patience,
+                min_delta=1e-4 * (not validation),
+                check_on_train_epoch_end=True,
+                **watched,
+            ),
             ModelCheckpoint(filename="best", save_weights_only=True, **watched, **saved),
             ModelCheckpoint(filename="last", **saved),
         ]
@@ -94,6 +126,15 @@ class FineTuner(LightningModule):
         ) as lightning:
             lightning.fit(self, ckpt_path=last if last.exists() else None, weights_only=True)
         self.load_state_dict(torch.load(folder / "best.ckpt", map_location="cpu", weights_only=True)["state_dict"])
+        if self.loss.starts_from_rows:
+            self.loss.finish(self.head, self._sampled_features(best_device(trainer))[0])
+
+    @property
+    def head(self) -> torch.nn.Linear:
+        return last_layer_of_head(self.model)
+
+    def forward(self, batch: dict[str, Tensor]) -> Tensor:
+        return self.loss.logits(self.head, self._features(batch))
 
     def save(self, folder: Path) -> None:
         with quiet_transformers():
@@ -101,7 +142,8 @@ class FineTuner(LightningModule):
             self.tokenizer.save_pretrained(folder)
 
     def train_dataloader(self) -> DataLoader:
-        batches = self._batches("train")
+        passes = -(-ROWS_IN_AN_EPOCH // len(self.rows["train"]))
+        batches = [batch for number in range(passes) for batch in self._batches("train", number)]
         ranks = self.trainer.world_size
         batches += (batches * ranks)[: -len(batches) % ranks]  # Ranks must take the same number of steps.
         return self._loader("train", batches[self.global_rank :: ranks])
@@ -115,45 +157,70 @@ class FineTuner(LightningModule):
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
     def training_step(self, batch: dict[str, Tensor]) -> Tensor:
-        loss = self.model(**batch).loss
+        loss = self.loss(self(batch), batch["labels"])
         if not loss.isfinite():
             raise LatentOODError("The training loss is not finite. Lower learning_rate.")
         self.log("train/loss", loss, batch_size=len(batch["labels"]))
         return loss
 
     def validation_step(self, batch: dict[str, Tensor]) -> None:
-        self.validation_metrics.update(self.model(**batch).logits.argmax(1), batch["labels"])
+        logits, labels = self(batch), batch["labels"]
+        self.validation_metrics.update(logits.argmax(1), labels)
+        if not self.validates:
+            self.log("train/epoch_loss", self.loss(logits, labels), batch_size=len(labels))
 
     def on_validation_epoch_end(self) -> None:
         values = self.validation_metrics.compute()
         self.validation_metrics.reset()
-        self.log_dict(values)
+        if self.validates:
+            self.log_dict(values)
         if self.trainer.is_global_zero:
-            log.info("Epoch %d: validation accuracy %.4f, F1 %.4f.", self.current_epoch + 1, *values.values())
+            rows = "validation" if self.validates else "training"
+            log.info("Epoch %d: %s accuracy %.4f, F1 %.4f.", self.current_epoch + 1, rows, *values.values())
 
     def configure_optimizers(self) -> Any:
         body = set(self.model.base_model.parameters())
+        rate = self.recipe.learning_rate or _USUAL_RATE * _USUAL_WIDTH / max(self.head.in_features, _USUAL_WIDTH // 4)
         groups = [
             {
                 "params": [p for p in self.parameters() if (p in body) == in_body and (p.ndim > 1) == decays],
-                "lr": self.recipe.learning_rate if in_body else self.recipe.head_learning_rate,
+                "lr": rate if in_body else self.recipe.head_learning_rate,
                 "weight_decay": self.recipe.weight_decay * decays,
             }
             for in_body in (True, False)
             for decays in (True, False)
         ]
-        optimizer = torch.optim.AdamW(groups, fused=True)
+        # The fused optimiser unscales mixed-precision gradients itself, too late for them to be clipped.
+        optimizer = torch.optim.AdamW(groups, fused=not self.trainer.gradient_clip_val)
         steps = int(self.trainer.estimated_stepping_batches)
         schedule = get_linear_schedule_with_warmup(optimizer, int(self.recipe.warmup * steps), steps)
         return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def _features(self, batch: dict[str, Tensor]) -> Tensor:
+        """The input of the head's last layer, [texts, width]."""
+        caught: list[Tensor] = []
+        with self.head.register_forward_pre_hook(lambda _, inputs: caught.append(inputs[0])):
+            self.model(input_ids=batch["input_ids"], attention_mask=batch["attention_mask"])
+        features = caught[0]
+        if features.ndim == 3:  # A causal model's head reads every token, and the last one counts.
+            features = features[torch.arange(len(features), device=features.device), batch["attention_mask"].sum(1) - 1]
+        return features
+
+    @torch.no_grad()
+    def _sampled_features(self, device: torch.device) -> tuple[Tensor, Tensor]:
+        self.model.eval().to(device)
+        batches = list(self._loader("sample", self._batches("sample")))
+        features = [self._features({name: value.to(device) for name, value in batch.items()}) for batch in batches]
+        self.model.train().cpu()
+        return torch.cat(features).cpu(), torch.cat([batch["labels"] for batch in batches])
 
     def _tokenized(self, rows: Labelled) -> list[tuple[list[int], int]]:
         ids, _ = Batcher(self.tokenizer, self.max_length, self.backbone.prefix).tokenize(rows[0])
         return list(zip(ids, rows[1], strict=True))
 
-    def _batches(self, split: str) -> list[list[int]]:
+    def _batches(self, split: str, number: int = 0) -> list[list[int]]:
         lengths = [len(ids) for ids, _ in self.rows[split]]
-        return grouped_batches(lengths, self.recipe.batch_size, (self.seed, self.current_epoch))
+        return grouped_batches(lengths, self.recipe.batch_size, (self.seed, self.current_epoch, number))
 
     def _loader(self, split: str, batches: list[list[int]]) -> DataLoader:
         rows: Any = self.rows[split]
@@ -165,6 +232,13 @@ class FineTuner(LightningModule):
             "attention_mask": padded([[1] * len(ids) for ids, _ in rows], 0),
             "labels": torch.tensor([label for _, label in rows]),
         }
+
+
+def _some_of_each_class(rows: list[tuple[list[int], int]], seed: int) -> list[tuple[list[int], int]]:
+    by_class = defaultdict(list)
+    for at in np.random.default_rng(seed).permutation(len(rows)):
+        by_class[rows[at][1]].append(rows[at])
+    return [row for members in by_class.values() for row in members[:_ROWS_FOR_A_CLASS_MEAN]]
 
 
 class _Progress(Callback):

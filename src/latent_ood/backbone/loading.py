@@ -34,7 +34,11 @@ def _load(kind: Any, checkpoint: Checkpoint, **options: Any) -> Any:
     try:
         with quiet_transformers():
             return kind.from_pretrained(
-                checkpoint.folder, local_files_only=True, trust_remote_code=backbone.trust_remote_code, **options
+                checkpoint.folder,
+                local_files_only=True,
+                trust_remote_code=backbone.trust_remote_code,
+                cache_dir=checkpoint.code_cache,
+                **options,
             )
     except Exception as error:  # Weights, configs and tokenizers each fail with their own library's errors.
         mend = " If you trust its code, set backbone.trust_remote_code=true." * ("trust_remote_code" in str(error))
@@ -45,7 +49,23 @@ def load_tokenizer(checkpoint: Checkpoint) -> Any:
     tokenizer = _load(AutoTokenizer, checkpoint, padding_side="right", truncation_side="right")
     if tokenizer.pad_token is None:
         tokenizer.pad_token = tokenizer.eos_token or tokenizer.unk_token
+    if checkpoint.translates:
+        _set_languages(checkpoint, tokenizer)
     return tokenizer
+
+
+def _set_languages(checkpoint: Checkpoint, tokenizer: Any) -> None:
+    backbone = checkpoint.backbone
+    for name, language in (("src_lang", backbone.source_language), ("tgt_lang", backbone.target_language)):
+        if language is not None:
+            if not hasattr(tokenizer, name) or {language, f"__{language}__"}.isdisjoint(tokenizer.get_vocab()):
+                raise LatentOODError(f"The tokenizer of {backbone.name!r} has no language {language!r}.")
+            setattr(tokenizer, name, language)
+    if checkpoint.config.get("model_type") in ("m2m_100", "nllb-moe") and getattr(tokenizer, "tgt_lang", "") is None:
+        raise LatentOODError(
+            f"{backbone.name!r} translates between many languages. Name two in its own codes, with "
+            "backbone.source_language= and backbone.target_language=."
+        )
 
 
 def load_for_inference(checkpoint: Checkpoint, tokenizer: Any) -> Any:
@@ -82,10 +102,19 @@ def load_for_training(checkpoint: Checkpoint, tokenizer: Any, classes: list[str]
     return model.train()
 
 
+def last_layer_of_head(model: Any) -> torch.nn.Linear:
+    body = set(model.base_model.modules())
+    return [layer for layer in model.modules() if isinstance(layer, torch.nn.Linear) and layer not in body][-1]
+
+
 def _load_model(kind: Any, checkpoint: Checkpoint, tokenizer: Any, **options: Any) -> tuple[Any, list[str]]:
     model, report = _load(kind, checkpoint, dtype=torch.float32, output_loading_info=True, **options)
-    if getattr(model.config, "pad_token_id", None) is None:
+    # A causal classifier reads the last token that is not its config's pad token, so batches must use that one.
+    own = getattr(model.config, "pad_token_id", None)
+    if own is None or not 0 <= own < len(tokenizer):
         model.config.pad_token_id = tokenizer.pad_token_id
+    elif own != tokenizer.pad_token_id:
+        tokenizer.pad_token = tokenizer.convert_ids_to_tokens(own)
     return model, sorted(report["missing_keys"])
 
 
@@ -108,6 +137,6 @@ def token_limit(checkpoint: Checkpoint, tokenizer: Any, model: Any) -> int:
         return min(limit or DEFAULT_MAX_LENGTH, DEFAULT_MAX_LENGTH)
     if limit and asked > limit:
         raise LatentOODError(f"backbone.max_length is {asked}, but {checkpoint.backbone.name!r} takes {limit}.")
-    if asked <= len(tokenizer(checkpoint.backbone.prefix)["input_ids"]):
+    if asked <= len(tokenizer(checkpoint.backbone.prefix or "")["input_ids"]):
         raise LatentOODError(f"backbone.max_length is {asked}, which leaves no room for the text. Raise it.")
     return asked

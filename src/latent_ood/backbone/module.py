@@ -15,10 +15,11 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
 from latent_ood.backbone.settings import Backbone
 from latent_ood.backbone.trainers import quiet_trainer
-from latent_ood.cache import LatentCache
+from latent_ood.data.frames import python_column
 from latent_ood.errors import LatentOODError
 from latent_ood.latents import Latents
 from latent_ood.progress import progress_bar
+from latent_ood.storage.cache import LatentCache
 from latent_ood.texts import Text, checked_texts
 
 _SHARD_ROWS, _SHARD_SECONDS = 1024, 10
@@ -46,7 +47,7 @@ class LatentModule(LightningModule):
 
     def extract(self, texts: Iterable[Any]) -> Latents:
         """The latents of texts, or of (source, translation) pairs, in their order."""
-        rows = checked_texts(texts)
+        rows = checked_texts(texts if isinstance(texts, str) else python_column(texts, "texts"))
         if not rows:
             raise LatentOODError("There are no texts to extract latents from.")
         collector = _Collector()

@@ -18,12 +18,12 @@ class Backbone:
     """A hub id or a model folder."""
     revision: str | None = None
     max_length: int | None = None
-    """Tokens kept. None: 512, or the model's own limit if that is lower."""
+    """Tokens kept. None: as the model was trained; else 512, or its own limit if that is lower."""
     depth: int | None = None
     """Layers run. With fewer than all, there are no logits."""
     precision: str = "float32"
-    prefix: str = ""
-    """A prompt put before every text."""
+    prefix: str | None = None
+    """A prompt put before every text. None: the one that the model was trained with, if any."""
     encoder_only: bool = False
     """Use a translation model as a plain encoder."""
     attention_layer: int = -1
@@ -35,13 +35,17 @@ class Backbone:
     token_budget: int | None = None
     """Padded tokens in a batch. None: what suits the device."""
     trust_remote_code: bool = False
+    source_language: str | None = None
+    """For a multilingual translation model, in its own codes, such as NLLB's deu_Latn."""
+    target_language: str | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.name, str | Path) or not str(self.name):
             raise LatentOODError(f"backbone.name must be a hub id or a model folder, not {self.name!r}.")
         object.__setattr__(self, "name", str(self.name))
-        if not isinstance(self.prefix, str):
-            raise LatentOODError(f"backbone.prefix must be a text, not {self.prefix!r}.")
+        for name in ("prefix", "source_language", "target_language"):
+            if not isinstance(getattr(self, name), str | None):
+                raise LatentOODError(f"backbone.{name} must be a text, not {getattr(self, name)!r}.")
         for name in ("max_length", "depth", "token_budget"):
             optional_whole(f"backbone.{name}", getattr(self, name))
         for name in ("encoder_only", "count_prompt", "count_end", "trust_remote_code"):

@@ -1,14 +1,19 @@
-"""Lightning trainers that print no adverts, leave no folders, and keep to `backbone.precision`."""
+"""Lightning trainers that print no adverts, leave no folders, and take no signal or cluster unasked."""
 
 import logging
+import signal
+import threading
 import warnings
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any
 
-from pytorch_lightning import Trainer
+from pytorch_lightning import Callback, Trainer
+from pytorch_lightning.plugins.environments import LightningEnvironment
 from pytorch_lightning.utilities.exceptions import MisconfigurationException
+from torch.multiprocessing import ProcessExitedException, ProcessRaisedException, active_children
 
+from latent_ood.backbone.ranks import is_started_by_a_cluster
 from latent_ood.errors import LatentOODError, first_line
 
 _DEFAULTS: dict[str, Any] = {
@@ -22,22 +27,56 @@ _DEFAULTS: dict[str, Any] = {
 }
 
 
+def _handlers() -> dict[int, Any]:
+    return {number: signal.getsignal(number) for number in (signal.SIGTERM, signal.SIGINT)}
+
+
+def _restore(handlers: Mapping[int, Any]) -> None:
+    for number, handler in handlers.items():
+        if handler is not None and threading.current_thread() is threading.main_thread():
+            signal.signal(number, handler)
+
+
+class _KeepSignals(Callback):
+    """Lightning takes SIGTERM when it starts, and then predicts to the end regardless. This hands it back."""
+
+    def setup(self, *_: Any, **__: Any) -> None:
+        self.handlers = _handlers()
+
+    def on_train_start(self, *_: Any) -> None:
+        _restore(self.handlers)
+
+    def on_predict_start(self, *_: Any) -> None:
+        _restore(self.handlers)
+
+
 @contextmanager
-def quiet_trainer(options: Mapping[str, Any] | None, **fixed: Any) -> Iterator[Trainer]:
+def quiet_trainer(options: Mapping[str, Any] | None, callbacks: list[Callback], **fixed: Any) -> Iterator[Trainer]:
     options = dict(options or {})
     if "precision" in options:
         raise LatentOODError("Set backbone.precision, not trainer.precision: cached latents are keyed by it.")
+    if not is_started_by_a_cluster(options):  # Lightning would infer one from Slurm's or MPI's variables.
+        fixed["plugins"] = [LightningEnvironment()]
+    handlers, others = _handlers(), set(active_children())
+    callbacks = [_KeepSignals(), *callbacks, *options.pop("callbacks", ())]
     with quiet_lightning():
         try:
-            trainer = Trainer(**_DEFAULTS | fixed | options)
-        except (MisconfigurationException, TypeError, ValueError) as error:
+            trainer = Trainer(callbacks=callbacks, **_DEFAULTS | fixed | options)
+        except (MisconfigurationException, TypeError, ValueError, RuntimeError) as error:
             raise LatentOODError(f"The trainer's settings cannot be used: {first_line(error)}.") from error
         try:
             yield trainer
-        except SystemExit:
-            if trainer.interrupted:  # Lightning turns Ctrl-C into an exit; callers expect the interrupt.
-                raise KeyboardInterrupt from None
+        except SystemExit as error:
+            if isinstance(error.__context__, KeyboardInterrupt):  # Lightning turns an interrupt into an exit.
+                raise error.__context__ from None
             raise
+        except (ProcessRaisedException, ProcessExitedException) as error:
+            cause = str(error).strip().splitlines()[-1].removeprefix(f"{LatentOODError.__module__}.LatentOODError: ")
+            raise LatentOODError(f"A worker failed: {cause}") from error
+        finally:
+            _restore(handlers)  # After an interrupt, Lightning leaves Ctrl-C ignored.
+            for worker in set(active_children()) - others if trainer.world_size > 1 else ():
+                worker.terminate()
 
 
 @contextmanager

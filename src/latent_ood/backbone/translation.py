@@ -22,9 +22,12 @@ class Translator:
                 f"has {layers} layers."
             )
         self.layer = backbone.attention_layer % layers
-        prompt = len(batcher.tokenizer(backbone.prefix.rstrip())["input_ids"]) - batcher.closing
+        prompt = len(batcher.tokenizer(batcher.prefix.rstrip())["input_ids"]) - batcher.closing
         self.skip_start = 0 if backbone.count_prompt else prompt
         self.skip_end = 0 if backbone.count_end else batcher.closing
+        # A multilingual model is told the language by the token with which its tokenizer opens a translation.
+        opening = batcher.tokenizer(text_target="").input_ids[:-1] if backbone.target_language else []
+        self.language = {"forced_bos_token_id": opening[0]} if opening else {}
 
     def run(self, batch: Batch, inputs: dict[str, Any], record: hooks.Recording) -> dict[str, Tensor]:
         """Teacher-force the translations while `record` listens; return the fields of `Latents` they decide."""
@@ -32,8 +35,7 @@ class Translator:
         real = targets != IGNORED
         record.cross_layer = self.layer
         with hooks.recording(record):
-            decoder_ids = self.model.prepare_decoder_input_ids_from_labels(targets)
-            logits = self.model(**inputs, decoder_input_ids=decoder_ids).logits
+            logits = self.model(**inputs, **self._decoder_inputs(targets)).logits
         losses = torch.nn.functional.cross_entropy(logits.flatten(0, 1).float(), targets.flatten(), reduction="none")
         if record.cross_attention is None:
             raise LatentOODError(f"The model {record.model!r} is not supported: it gives no cross-attention.")
@@ -52,6 +54,11 @@ class Translator:
             "log_probability": -losses.view_as(targets).sum(1) / real.sum(1),
         }
 
+    def _decoder_inputs(self, targets: Tensor) -> dict[str, Tensor]:
+        """Every model can shift `labels` itself, but then also computes a loss that nothing reads."""
+        shift = getattr(self.model, "prepare_decoder_input_ids_from_labels", None)
+        return {"decoder_input_ids": shift(targets)} if shift else {"labels": targets}
+
     def _generate(self, batch: Batch) -> Tensor:
         """Greedy translations. Each has its own length limit, so that it does not depend on the batch."""
         limits = (2 * batch.lengths + 10).clamp(max=self.max_length)
@@ -63,6 +70,7 @@ class Translator:
                 num_beams=1,
                 do_sample=False,
                 forced_eos_token_id=None,
+                **self.language,
             )[:, 1:]
         ends = torch.isin(ids, torch.tensor(self.model.generation_config.eos_token_id, device=ids.device))
         past_end = ends.cumsum(1) - ends.long() > 0

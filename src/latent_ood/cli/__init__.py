@@ -2,8 +2,11 @@
 
 import logging
 import os
+import signal
 import sys
-from collections.abc import Sequence
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 
 from latent_ood.errors import LatentOODError, suggestion
 
@@ -35,21 +38,52 @@ def main(arguments: Sequence[str] | None = None) -> None:
             raise LatentOODError(f"{command!r} is not a command.{suggestion(command, COMMANDS)}\n{USAGE}")
         from latent_ood.cli.launch import launch
 
-        launch(command, rest)
+        with _terminable():
+            launch(command, rest)
     except LatentOODError as error:
         if os.environ.get("HYDRA_FULL_ERROR") == "1":
             raise
         sys.exit(f"Error: {error}")
+    except _Terminated:
+        print("Terminated.", file=sys.stderr)
+        sys.exit(128 + signal.SIGTERM)
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)
-        sys.exit(130)
+        sys.exit(128 + signal.SIGINT)
+    except BrokenPipeError:  # As after `| head`. Python would complain again when it flushes at exit.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
+
+
+class _Terminated(KeyboardInterrupt):
+    """SIGTERM. As an interrupt, it gets the clean-up that Ctrl-C gets."""
+
+
+@contextmanager
+def _terminable() -> Iterator[None]:
+    def terminate(*_: object) -> None:
+        raise _Terminated
+
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    previous = signal.signal(signal.SIGTERM, terminate)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+class _ToStandardError(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(self.format(record), file=sys.stderr)
 
 
 def show_log() -> None:
     """Send the package's messages to the terminal. Each job does this, as it may run in another process."""
     logger = logging.getLogger("latent_ood")
     if not logger.handlers:
-        logger.addHandler(logging.StreamHandler())
+        logger.addHandler(_ToStandardError())
         logger.setLevel(logging.INFO)
         logger.propagate = False
         logging.getLogger("huggingface_hub").setLevel(logging.ERROR)

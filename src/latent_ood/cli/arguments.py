@@ -3,13 +3,11 @@
 import re
 from pathlib import Path
 
-from hydra.core.override_parser.types import Quote, QuotedString
-
 # Keys whose values are paths or names, and so text even where they read like a number or a function.
 _TEXT_KEYS = {
     *("in_dist", "ood_train", "ood_test", "calibration", "input", "output", "guard", "runs", "backbone.name"),
     *("data_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "column_prefix"),
-    *("text_column", "label_column", "translation_column", "ood_flags"),
+    *("text_column", "label_column", "translation_column", "ood_flags", "no_label"),
 }
 _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 
@@ -48,4 +46,15 @@ def _item(value: str) -> str:
 
 
 def _quote(value: str) -> str:
-    return QuotedString(value.replace("${", r"\${"), Quote.single).with_quotes()
+    """In Hydra's grammar, backslashes are doubled only before a quote, the closing one included."""
+    escaped = re.sub(r"(\\*)('|\Z)", lambda found: 2 * found[1] + "\\'" * len(found[2]), value.replace("${", r"\${"))
+    return f"'{escaped}'"
+
+
+def as_typed(override: str) -> tuple[str, str]:
+    """The key and the value of one of a job's overrides, as a table should show them."""
+    key, _, value = override.partition("=")
+    if re.fullmatch(r"-?\d+\.\d+(e-?\d+)?", value):  # range() in a sweep makes floats such as 0.020999999999999998.
+        value = f"{float(value):.12g}"
+    quoted = re.fullmatch(r"(['\"])(.*)\1", value, re.DOTALL)
+    return key.lstrip("+~"), re.sub(r"\\(\W)", r"\1", quoted[2] if quoted else value)

@@ -16,6 +16,7 @@ from omegaconf.errors import OmegaConfBaseException
 
 from latent_ood.cli import show_log, sweeps
 from latent_ood.cli.arguments import as_overrides
+from latent_ood.cli.folders import FolderCheck, Refusal, in_sweep
 from latent_ood.errors import LatentOODError, first_line, suggestion
 
 _PACKAGE = Path(__file__).resolve().parent.parent
@@ -31,9 +32,9 @@ def launch(command: str, arguments: list[str]) -> None:
     # Hydra's parser wants the overrides in one run, so its flags go last.
     overrides = as_overrides([item for item in arguments if _OVERRIDE.match(item)], sweeping)
     flags = [item for item in arguments if not _OVERRIDE.match(item)]
-    sweeps.Watcher.started = None
+    FolderCheck.sweep = None
 
-    refused: list[LatentOODError] = []
+    refused: list[Exception] = []
 
     def job(config: DictConfig) -> Any:
         show_log()
@@ -44,15 +45,17 @@ def launch(command: str, arguments: list[str]) -> None:
 
             return getattr(jobs, command)(config, sweep)
         except Exception as error:
-            if sweeps.in_sweep():
+            if in_sweep():
                 sweeps.note_failure(sweep, error)
-            elif isinstance(error, LatentOODError):
+            elif isinstance(error, LatentOODError | BrokenPipeError):
                 return refused.append(error)  # Raised through Hydra, it would get a preamble.
             raise
 
     try:
         with _as_hydra_expects(overrides + flags):
             hydra.main(config_path=str(CONF), config_name=command, version_base="1.3")(job)()
+    except Refusal as refusal:
+        raise refusal.args[0] from None
     except (HydraException, OmegaConfBaseException) as error:
         raise LatentOODError(_explained(error, command)) from error
     except Exception as error:
@@ -91,6 +94,21 @@ def _refuse_shadowed_configs(arguments: list[str]) -> None:
                     raise LatentOODError(f"{file} has the name of a built-in config, which would win. Rename it.")
 
 
+def _keys_in(files: list[Path]) -> set[str]:
+    return {key for file in files for key in re.findall(r"^ *(\w+):", file.read_text("utf-8"), re.MULTILINE)}
+
+
+def _settings(command: str, group: str) -> list[str]:
+    """The keys that `command` takes, and those that any option of `group` has."""
+    with hydra.initialize_config_dir(str(CONF), version_base="1.3"):
+        config = hydra.compose(command, return_hydra_config=True)
+    keys = {*map(str, config), *config.hydra.runtime.choices}
+    if group in keys and OmegaConf.is_dict(config.get(group)):
+        options = _keys_in(sorted((CONF / group).glob("*.yaml"))) if group != "backbone" else ()
+        keys |= {f"{group}.{key}" for key in (*config[group], *options)}
+    return sorted(keys)
+
+
 def _explained(error: Exception, command: str) -> str:
     message = str(error).strip()
     if match := re.search(r"Could not find '([\w/]+)/([^']+)'", message):
@@ -99,8 +117,8 @@ def _explained(error: Exception, command: str) -> str:
         other = " Any other model is backbone.name=<hub id or folder>." * (group == "backbone")
         return f"{group} {name!r} is not a preset.{suggestion(name, options)} Choose from {', '.join(options)}.{other}"
     if match := re.search(r"Could not override '([^']+)'", message):
-        keys = re.findall(r"^ *(?:- )?(\w+):", "".join(file.read_text("utf-8") for file in CONF.rglob("*.yaml")), re.M)
-        group, dot, key = match[1].rpartition(".")
-        hint = f" It may belong to another {group}." if key in keys and dot else suggestion(key, set(keys) - {key})
+        group, _, key = match[1].rpartition(".")
+        keys = _keys_in(sorted((CONF / group).glob("*.yaml"))) if group in ("detector", "aggregation") else set()
+        hint = f" It may belong to another {group}." if key in keys else suggestion(match[1], _settings(command, group))
         return f"{match[1]!r} is not a setting of {command}.{hint} See latent-ood {command} --help."
     return first_line(error) + ". Settings are key=value, and a sweep over several values needs -m."

@@ -11,11 +11,13 @@ from omegaconf import DictConfig, OmegaConf
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.settings import Backbone
-from latent_ood.cache import cache_root
-from latent_ood.data.columns import Layout
+from latent_ood.cli.folders import required_path
+from latent_ood.data import layout as layouts
+from latent_ood.data.layout import Layout
 from latent_ood.data.sources import Library, Source
 from latent_ood.detectors import Detector
 from latent_ood.errors import LatentOODError, first_line
+from latent_ood.storage.cache import cache_root
 from latent_ood.workflows.selection import Selection
 
 
@@ -23,8 +25,8 @@ def plain(node: Any) -> Any:
     return OmegaConf.to_container(node, resolve=True) if OmegaConf.is_config(node) else node
 
 
-def path(value: object) -> Path:
-    return Path(str(value)).expanduser()
+def path(config: DictConfig, setting: str) -> Path:
+    return required_path(setting, config[setting])
 
 
 def names(node: Any) -> list[str]:
@@ -44,8 +46,8 @@ def checkpoint(config: DictConfig) -> Checkpoint:
 
 
 def layout_options(config: DictConfig) -> dict[str, Any]:
-    keys = ("text_column", "label_column", "translation_column", "encoding", "separator")
-    return {key: str(config[key]) for key in keys if config.get(key) is not None}
+    given = {key: config[key] for key in layouts.SETTINGS if config.get(key) is not None}
+    return {key: value if key == "header" else str(value) for key, value in given.items()}
 
 
 def source(setting: str, value: object) -> Source:
@@ -72,7 +74,7 @@ def optional_source(config: DictConfig, setting: str) -> Source | None:
 
 def selection(config: DictConfig, translates: bool) -> Selection:
     layout = Layout(**layout_options(config), translates=translates)
-    library = Library(path(config.data_dir) if config.data_dir else None, cache_root(config.cache_dir), layout)
+    library = Library(path(config, "data_dir") if config.data_dir else None, cache_root(config.cache_dir), layout)
     flags = tuple(names(config.get("ood_flags")))
     return Selection(
         library, source("in_dist", config.in_dist), plain(config.known_classes), flags, config.test_share, config.seed
@@ -82,14 +84,18 @@ def selection(config: DictConfig, translates: bool) -> Selection:
 def detector(config: DictConfig) -> Detector:
     settings = plain(config.detector)
     settings.pop("variant_of", None)
+    return instance("detector", settings, Detector)
+
+
+def instance(what: str, settings: dict[str, Any], kind: type) -> Any:
     try:
         built = instantiate(settings, _convert_="all")
     except InstantiationException as error:
         if isinstance(error.__cause__, LatentOODError):
             raise error.__cause__ from None
-        raise LatentOODError(f"The detector cannot be built: {first_line(error.__cause__ or error)}.") from error
-    if not isinstance(built, Detector):
-        raise LatentOODError(f"{settings['_target_']} is not a subclass of latent_ood.detectors.Detector.")
+        raise LatentOODError(f"The {what} cannot be built: {first_line(error.__cause__ or error)}.") from error
+    if not isinstance(built, kind):
+        raise LatentOODError(f"{settings['_target_']} is not a subclass of {kind.__module__}.{kind.__name__}.")
     return built
 
 

@@ -1,116 +1,71 @@
-"""Which columns of a table hold the text, its translation and its label."""
+"""Which columns of a table hold the text, its translation and its label. A doubtful guess becomes a question."""
 
-import codecs
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any
+import re
+from collections.abc import Iterable, Sequence
+from statistics import fmean
 
-from latent_ood.errors import LatentOODError, suggestion
+from latent_ood.data.layout import HEADLINE_NAMES, LABEL_NAMES, NONE, TRANSLATION_NAMES, Layout, folded
+from latent_ood.data.table import ABSENT, Record, Table, as_text, cell
+from latent_ood.errors import LatentOODError, listed, suggestion
 from latent_ood.texts import Text, checked_text, tidied
 
-Record = dict[str, Any]
-
-# The first name of each list wins outright. Two of the others in one table are ambiguous.
-TEXT_NAMES = (
-    *("text", "texts", "sentence", "content", "body", "message", "query", "question", "utterance", "review"),
-    *("comment", "description", "document", "ticket", "src"),
-)
-LABEL_NAMES = ("label", "labels", "intent", "category", "class", "topic", "sentiment")
-TRANSLATION_NAMES = ("mt", "translation", "hypothesis", "target")
-NO_COLUMN = "none"
+# Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
+_UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+_WORD = re.compile(r"(?<!\S)[^\s\d]*[^\W\d_][^\s\d]*(?!\S)")
+_WORDS_IN_A_SENTENCE = 3
+# Fewer cells than this say little about how often a column repeats itself.
+_ENOUGH_CELLS = 20
+_NO_HEADER = "If the first row is not a header, add header=false."
 
 
-def folded(name: object) -> str:
-    return str(name).strip().casefold()
+def text_columns(table: Table, layout: Layout) -> tuple[str, ...]:
+    """The text's column, followed by the translation's if there is one."""
+    if layout.text_column:
+        text = named_column("text_column", layout.text_column, table)
+    else:
+        text = _guessed_text_column(table, layout)
+    if layout.translation_column == NONE:
+        return (text,)
+    if layout.translation_column:
+        return text, named_column("translation_column", layout.translation_column, table)
+    others = [column for column in table.columns if column != text.split(".")[0]]
+    names = TRANSLATION_NAMES if layout.translates else ()
+    translation = _by_name("translation_column", table, others, [layout.usual_translation_column], names[:1], names)
+    return (text,) if translation is None else (text, translation)
 
 
-@dataclass(frozen=True)
-class Layout:
-    """How to read a user's table. A column that is unset is found by its name."""
-
-    text_column: str | None = None
-    label_column: str | None = None
-    translation_column: str | None = None
-    encoding: str = "utf-8-sig"
-    separator: str | None = None
-    translates: bool = False
-    """Whether the backbone can use a translation column, so that one is looked for."""
-    usual_text_column: str | None = None
-    """The text column if the table has it, and `text_column` is unset."""
-    usual_translation_column: str | None = None
-
-    def __post_init__(self) -> None:
-        try:
-            codecs.lookup(self.encoding)
-        except (LookupError, TypeError):
-            raise LatentOODError(f"encoding {self.encoding!r} is unknown. Try cp1252 or utf-16.") from None
-        if self.separator is not None and len(str(self.separator)) != 1:
-            raise LatentOODError(f"separator must be one character, not {self.separator!r}.")
-
-    def for_texts(self, usual: Sequence[str]) -> "Layout":
-        """For a table whose labels do not matter, and whose texts are probably in the columns `usual`."""
-        text, translation = (*usual, None, None)[:2]
-        return replace(self, label_column=NO_COLUMN, usual_text_column=text, usual_translation_column=translation)
-
-    def is_header(self, cells: Sequence[object]) -> bool:
-        names = [self.text_column] if self.text_column else [self.usual_text_column or "text", *self._text_names]
-        return not set(map(folded, names)).isdisjoint(map(folded, cells))
-
-    def text_columns(self, columns: Sequence[str], where: str) -> tuple[str, ...]:
-        """The text's column, followed by the translation's if there is one."""
-        text = _find("text_column", self.text_column, self.usual_text_column, self._text_names, columns, where)
-        if text is None:
-            raise LatentOODError(
-                f"{where} has no column named like a text: its columns are {_listed(columns)}. "
-                "Name one with text_column=, or put a header in the first row."
-            )
-        names = TRANSLATION_NAMES if self.translates else ()
-        others = [column for column in columns if column != text.split(".")[0]]
-        usual = self.usual_translation_column
-        translation = _find("translation_column", self.translation_column, usual, names, others, where)
-        return (text,) if translation is None else (text, translation)
-
-    def find_label_column(self, columns: Sequence[str], where: str) -> str | None:
-        others = [column for column in columns if column not in self.text_columns(columns, where)]
-        return _find("label_column", self.label_column, None, LABEL_NAMES, others, where)
-
-    @property
-    def _text_names(self) -> tuple[str, ...]:
-        return (*TEXT_NAMES, "source") if self.translates else TEXT_NAMES
+def label_column(table: Table, layout: Layout, taken: Sequence[str]) -> str | None:
+    if layout.label_column:
+        return None if layout.label_column == NONE else named_column("label_column", layout.label_column, table)
+    others = [column for column in table.columns if column not in taken]
+    column = _by_name("label_column", table, others, LABEL_NAMES[:1], LABEL_NAMES)
+    cells = table.sample(column) if column else []
+    if column and len(set(cells)) == len(cells) == table.rows >= _ENOUGH_CELLS:
+        raise LatentOODError(
+            f"In {table.where}, {column!r} is named like a label, but no two rows share a value. Confirm it with "
+            f"label_column={column}, name another, or do without: label_column=none."
+        )
+    return column
 
 
-def named_column(setting: str, name: object, columns: Sequence[str], where: str) -> str:
-    """The column that the user named, in any case. `outer.inner` reaches into a nested one."""
-    name = str(name)
-    matches = [column for column in columns if column == name] or [c for c in columns if folded(c) == folded(name)]
-    if matches:
+def named_column(setting: str, name: object, table: Table) -> str:
+    """The column that the user named, in any case, or a path into a nested one that some row has."""
+    name, columns = str(name), table.columns
+    if matches := [column for column in columns if column == name] or _named(columns, [name]):
         return matches[0]
-    if name.split(".")[0] in columns:
-        return name
-    raise LatentOODError(
-        f"{setting} {name!r} is not in {where}, whose columns are {_listed(columns)}.{suggestion(name, columns)}"
-    )
+    if (outer := name.split(".")[0]) not in columns:
+        raise LatentOODError(
+            f"{setting} {name!r} is not in {table.where}, whose columns are {listed(columns)}."
+            f"{suggestion(name, columns)}"
+        )
+    if not _has_path(table, name):
+        value = next((record[outer] for record in table.records() if record.get(outer) is not None), None)
+        held = f"the fields {listed(list(value))}" if isinstance(value, dict) else f"{type(value).__name__} values"
+        raise LatentOODError(f"{setting} {name!r} is in no row of {table.where}: {outer!r} holds {held}.")
+    return name
 
 
-def cell(record: Mapping[str, Any], column: str) -> Any:
-    if column in record:
-        return record[column]
-    outer, _, inner = column.partition(".")
-    return cell(record[outer], inner) if isinstance(record.get(outer), Mapping) else None
-
-
-def as_text(value: Any) -> Any:
-    """A number or a date as a spreadsheet shows it; None for an empty cell; anything else unchanged."""
-    if value is None or isinstance(value, str | bytes | list | tuple | dict):
-        return value
-    if isinstance(value, float):
-        return None if value != value else str(int(value) if value.is_integer() else value)
-    return str(value)
-
-
-def texts_of(
-    records: Iterable[Mapping[str, Any]], columns: Sequence[str], where: str, first_row: int = 0
-) -> list[Text]:
+def texts_of(records: Iterable[Record], columns: Sequence[str], where: str, first_row: int = 0) -> list[Text]:
     rows = (
         [checked_text(as_text(cell(record, column)), f"Row {row} of {where}, in {column!r},") for column in columns]
         for row, record in enumerate(records, first_row)
@@ -118,19 +73,62 @@ def texts_of(
     return [tidied(row[0] if len(row) == 1 else (row[0], row[1])) for row in rows]
 
 
-def _find(
-    setting: str, chosen: object, usual: str | None, names: Sequence[str], columns: Sequence[str], where: str
-) -> str | None:
-    if chosen is not None:
-        return None if chosen == NO_COLUMN else named_column(setting, chosen, columns, where)
-    for candidates in ([folded(usual)] if usual else [], names[:1], names):
-        matches = [column for column in columns if folded(column) in candidates]
-        if len(matches) > 1:
-            raise LatentOODError(f"In {where}, any of {_listed(matches)} could be meant. Choose with {setting}=.")
-        if matches:
-            return matches[0]
-    return None
+def _guessed_text_column(table: Table, layout: Layout) -> str:
+    columns, usual = table.columns, layout.usual_text_column
+    if usual and "." in usual and _has_path(table, usual):
+        return usual
+    certain = _by_name("text_column", table, columns, [usual], layout.text_names[:1])
+    if certain and (len(columns) == 1 or layout.header or folded(certain) not in map(folded, table.sample(certain))):
+        return certain
+    words = {column: _mean_words(table.sample(column)) for column in columns}
+    prose = [column for column in columns if words[column] >= _WORDS_IN_A_SENTENCE]
+    if layout.header is False and len(prose or columns) == 1:
+        return (prose or columns)[0]
+    named = _named(columns, [certain] if certain else layout.text_names)
+    if not usual:  # Where the expected column is missing, only a name that leaves no doubt stands in for it.
+        named = [column for column in named if column in prose] or named
+        if len(prose) == 1 and _named(prose, HEADLINE_NAMES) and max(map(words.__getitem__, named), default=0) < 1:
+            return prose[0]
+    problem = f"{table.where} has no column {usual!r}, which was expected, and" if usual else f"In {table.where},"
+    if not named:
+        raise LatentOODError(
+            f"{table.where} has no column named {repr(usual) if usual else 'like a text'}: its columns are "
+            f"{listed(columns)}. Name one with text_column=. {_NO_HEADER}"
+        )
+    guess, *rivals = named
+    rivals += [column for column in prose if column not in named and usual and not layout.translates]
+    if (rivals and guess in prose) or len(named) > 1:
+        raise LatentOODError(f"{problem} any of {listed([guess, *rivals])} could be meant. Choose with text_column=.")
+    no_words = words[guess] < 0.5 and len(columns) > 1 and len(table.sample(guess)) >= _ENOUGH_CELLS
+    if guess not in prose and (prose or no_words):
+        sentences = f", while {listed(prose)} holds sentences" if prose else ""
+        raise LatentOODError(
+            f"{problem} {guess!r} is named like a text, but holds values such as "
+            f"{listed(list(dict.fromkeys(table.sample(guess)))[:2] or [''])}{sentences}. Choose with text_column=. "
+            f"{_NO_HEADER}"
+        )
+    return guess
 
 
-def _listed(columns: Sequence[str]) -> str:
-    return ", ".join(repr(column[:40]) for column in columns[:20]) + ", ..." * (len(columns) > 20)
+def _mean_words(cells: Sequence[str]) -> float:
+    """The words in a cell. A code such as T-48200 has none, nor has a column of a few categories."""
+    if not cells or (len(cells) >= _ENOUGH_CELLS and len(set(cells)) <= min(len(cells) // 10, 20)):
+        return 0
+    return fmean(len(_WORD.findall(text)) + len(_UNSPACED.findall(text)) / 2 for text in cells)
+
+
+def _has_path(table: Table, path: str) -> bool:
+    return any(cell(record, path, ABSENT) is not ABSENT for record in table.records())
+
+
+def _named(columns: Sequence[str], names: Iterable[str | None]) -> list[str]:
+    wanted = {folded(name) for name in names if name}
+    return [column for column in columns if folded(column) in wanted]
+
+
+def _by_name(setting: str, table: Table, columns: Sequence[str], *preferences: Iterable[str | None]) -> str | None:
+    """The one column with a name from the first of `preferences` that any has."""
+    matches = next(filter(None, (_named(columns, names) for names in preferences)), [])
+    if len(matches) > 1:
+        raise LatentOODError(f"In {table.where}, any of {listed(matches)} could be meant. Choose with {setting}=.")
+    return matches[0] if matches else None

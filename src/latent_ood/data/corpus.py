@@ -1,8 +1,6 @@
 """Texts with their labels and their places in the source."""
 
 import logging
-import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -11,9 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from latent_ood.data.columns import Layout, as_text, cell, named_column, texts_of
-from latent_ood.data.tables import Table, column_names, open_table, python_table
-from latent_ood.errors import LatentOODError
+from latent_ood.data.columns import label_column, named_column, text_columns, texts_of
+from latent_ood.data.folders import open_table
+from latent_ood.data.frames import python_column, python_table
+from latent_ood.data.labels import cells_as_labels, class_names, label_key, unlabelled_mark
+from latent_ood.data.layout import NONE, Layout
+from latent_ood.data.table import Table, as_text, cell
+from latent_ood.errors import LatentOODError, listed
 from latent_ood.texts import Text, checked_texts, identity, is_blank, tidied
 
 log = logging.getLogger(__name__)
@@ -28,12 +30,14 @@ class Corpus:
     texts: list[Text]
     rows: list[int]
     """Each text's place among the source's data rows, from 0."""
-    labels: list[str] | None = None
+    labels: Sequence[str | None] | None = None
+    """None for a row that is marked as unlabelled."""
     label_order: tuple[str, ...] = ()
     """The labels by id, if the source numbers them."""
     flags: dict[str, list[bool]] = field(default_factory=dict)
     columns: tuple[str, ...] = ()
     """The columns that the texts came from."""
+    label_column: str | None = None
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -44,8 +48,19 @@ class Corpus:
 
     @property
     def classes(self) -> list[str]:
-        present = set(self.labels or ())
+        present = {label for label in self.labels or () if label is not None}
         return [name for name in self.label_order if name in present] or sorted(present)
+
+    def log_reading(self) -> None:
+        """Say what was read, so that a wrong file, column or class shows before anything rests on it."""
+        columns = f", column {listed(self.columns)}" if self.columns else ""
+        labels = ""
+        if classes := self.classes:
+            unlabelled = sum(label is None for label in self.labels or ())
+            source = f" from {self.label_column!r}" if self.label_column else ""
+            labels = f", with {len(classes):,} class{'es' * (len(classes) > 1)}{source}: {listed(classes, 12)}"
+            labels += f", and {unlabelled:,} rows marked as unlabelled" * bool(unlabelled)
+        log.info("Read %s texts from %s%s%s.", f"{len(self):,}", self.origin, columns, labels.removesuffix("."))
 
     def take(self, places: Iterable[int]) -> "Corpus":
         places = list(places)
@@ -86,76 +101,67 @@ class Corpus:
         return kept
 
 
-def from_table(table: Table, layout: Layout, label_names: Sequence[str] = (), flags: Sequence[str] = ()) -> Corpus:
-    records, where = list(table.records()), table.where
-    if not records:
-        raise LatentOODError(f"{where} has no rows.")
-    columns = column_names(records)
-    text_columns, label_column = layout.text_columns(columns, where), layout.find_label_column(columns, where)
+def from_table(
+    table: Table, layout: Layout, names: Sequence[str] = (), flags: Sequence[str] = (), known: Sequence[str] = ()
+) -> Corpus:
+    """`names` are those of numbered classes, and `known` the classes as another split spells them."""
+    table = table.loaded()
+    columns = text_columns(table, layout)
     corpus = Corpus(
-        origin=where,
-        texts=texts_of(records, text_columns, where),
-        rows=list(range(len(records))),
-        flags={name: _flags(records, named_column("ood_flags", name, columns, where), where) for name in flags},
-        columns=text_columns,
+        origin=table.where,
+        texts=texts_of(table.records(), columns, table.where),
+        rows=list(range(table.rows)),
+        flags={name: _flags(table, named_column("ood_flags", name, table)) for name in flags},
+        columns=columns,
+        label_column=label_column(table, layout, taken=columns),
     )
-    if label_column is None:
+    if (column := corpus.label_column) is None:
         return corpus
-    return labelled(corpus, [cell(record, label_column) for record in records], label_names)
+    values = [cell(record, column) for record in table.records()]
+    return labelled(corpus, values, layout, names or table.class_names(column), known)
 
 
 def from_python(value: Any, layout: Layout, labels: Iterable[Any] | None = None) -> Corpus:
-    """Texts or pairs in any iterable, a table (see `python_table`), the `Path` of a file, or a `Corpus`."""
+    """Texts or pairs in any iterable, a table (see `python_table`), the `Path` of a source, or a `Corpus`."""
+    if labels is not None:
+        layout = replace(layout, label_column=NONE)
     if isinstance(value, Corpus):
         corpus = value
     elif table := open_table(value, layout) if isinstance(value, Path) else python_table(value):
-        names: Sequence[str] = ()
-        if features := getattr(value, "features", None):
-            names = getattr(features.get(layout.find_label_column(list(features), table.where)), "names", ())
-        corpus = from_table(table, layout, names)
+        corpus = from_table(table, layout)
     else:
-        texts = checked_texts(value.to_numpy(object, na_value=None) if hasattr(value, "iloc") else value)
+        texts = checked_texts(value if isinstance(value, str) else python_column(value, "texts"))
         corpus = Corpus("the texts", list(map(tidied, texts)), list(range(len(texts))))
-    if labels is None:
-        return corpus
-    if hasattr(labels, "iloc"):
-        labels = labels.to_numpy(object, na_value=None)  # type: ignore[attr-defined]
-    return labelled(corpus, labels.tolist() if hasattr(labels, "tolist") else list(labels))
+    if labels is not None:
+        corpus = labelled(corpus, python_column(labels, "labels"), layout)
+    if isinstance(value, Path):
+        corpus.log_reading()
+    return corpus
 
 
-def labelled(corpus: Corpus, values: Sequence[Any], names: Sequence[str] = ()) -> Corpus:
-    """`corpus` with `values` as labels. Where they are ids, `names` gives their names."""
+def labelled(
+    corpus: Corpus, values: Sequence[Any], layout: Layout, names: Sequence[str] = (), known: Sequence[str] = ()
+) -> Corpus:
     if len(values) != len(corpus):
         raise LatentOODError(f"There are {len(corpus)} texts and {len(values)} labels.")
-    if any(isinstance(value, list | dict) for value in values):
-        raise LatentOODError(f"{corpus.origin} has several labels in a row. Choose label_column=none.")
-    labels = [unicodedata.normalize("NFKC", str(as_text(value) or "")).strip() for value in values]
-    if set(labels) <= {"", "-1"}:  # How hidden test labels are published.
+    labels = cells_as_labels(values, corpus.origin)
+    mark = unlabelled_mark([*labels, *known], bool(names), layout.no_label, corpus.origin)
+    unlabelled = {label for label in set(labels) if label_key(label) in ("", mark)}
+    if unlabelled == set(labels):  # How hidden test labels are published.
         return corpus
     for row, text, label in zip(corpus.rows, corpus.texts, labels, strict=True):
-        if not label and not is_blank(text):
+        if not label and mark != "" and not is_blank(text):
             raise LatentOODError(
-                f"Row {row} of {corpus.origin} has no label, and other rows do. Label it, or ignore all labels "
-                "with label_column=none."
+                f"Row {row} of {corpus.origin} has no label, and other rows do. Label it, accept such rows with "
+                "no_label=blank, or ignore all labels with label_column=none."
             )
-    distinct = set(labels) - {""}
-    if all(label.isdecimal() and label == str(int(label)) for label in distinct):
-        ids = sorted(map(int, distinct))
-        if ids[-1] < len(names):
-            return replace(corpus, labels=[label and names[int(label)] for label in labels], label_order=tuple(names))
-        return replace(corpus, labels=labels, label_order=tuple(map(str, ids)))
-    commonest: dict[str, str] = {}
-    spelling = {}
-    for label, _ in Counter(labels).most_common():
-        spelling[label] = commonest.setdefault(label.casefold().removesuffix("."), label)
-        if spelling[label] != label:
-            log.warning("In %s, the label %r is read as %r.", corpus.origin, label, spelling[label])
-    return replace(corpus, labels=[spelling[label] for label in labels])
+    classes, order = class_names((label for label in labels if label not in unlabelled), names, known, corpus.origin)
+    return replace(corpus, labels=list(map(classes.get, labels)), label_order=order)
 
 
-def _flags(records: list[dict[str, Any]], column: str, where: str) -> list[bool]:
-    values = [str(as_text(cell(record, column)) or "").strip().lower() for record in records]
+def _flags(table: Table, column: str) -> list[bool]:
+    values = [str(as_text(cell(record, column)) or "").strip().lower() for record in table.records()]
     for row, value in enumerate(values):
         if value not in _FLAG_VALUES:
-            raise LatentOODError(f"Row {row} of {where} has {value[:40]!r} in {column!r}, which must be 0 or 1.")
+            raise LatentOODError(f"Row {row} of {table.where} has {value[:40]!r} in {column!r}, which must be 0 or 1.")
     return [_FLAG_VALUES[value] for value in values]

@@ -1,15 +1,16 @@
 """Data sets from the Hugging Face hub, kept as Parquet so that only the first run asks the network."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from latent_ood.cache import section_folder
 from latent_ood.errors import LatentOODError, first_line
-from latent_ood.storage import atomic, checksum, exclusive
+from latent_ood.storage.cache import section_folder
+from latent_ood.storage.files import atomic, checksum, exclusive, writing_cache
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,13 @@ class HubSet:
     """A pattern for each split wanted, where building every split would take too long."""
 
     def folder(self, cache_root: Path) -> Path:
-        """A folder of `<split>.parquet`, and `label_names.json` for the columns that number their classes."""
+        """A folder of `<split>.parquet`."""
         local = Path(self.repository).is_dir()
         content = [checksum(file) for file in sorted(Path(self.repository).rglob("*")) if local and file.is_file()]
         key = json.dumps([self.repository, self.config, self.files and dict(self.files), content])
         folder = section_folder(cache_root, "datasets", key)
         if not folder.exists():
-            with exclusive(folder.parent / "lock"):
+            with writing_cache(folder), exclusive(folder.parent / "lock"):
                 if not folder.exists():
                     self._store(self._download(local), folder)
         return folder
@@ -36,11 +37,8 @@ class HubSet:
     def _store(splits: Any, folder: Path) -> None:
         with atomic(folder) as scratch, _quiet_datasets():
             scratch.mkdir()
-            names: dict[str, list[str]] = {}
             for split, rows in splits.items():
                 rows.to_parquet(scratch / f"{split}.parquet")
-                names |= {name: kind.names for name, kind in rows.features.items() if hasattr(kind, "names")}
-            (scratch / "label_names.json").write_text(json.dumps(names), encoding="utf-8")
 
     def _download(self, local: bool) -> Any:
         try:
@@ -55,6 +53,11 @@ class HubSet:
                     self.repository, self.config, data_files=files, verification_mode="no_checks"
                 )
         except Exception as error:  # The hub's client and `datasets` raise those of several libraries.
+            if self.config is None and (configs := re.search(r"available configs: \['(.*?)'.*\]", str(error))):
+                raise LatentOODError(
+                    f"The data set {self.repository!r} has several parts. Choose among its {configs[0]}, as in "
+                    f"{self.repository}:{configs[1]}."
+                ) from error
             raise LatentOODError(
                 f"The data set {self.repository!r} cannot be downloaded ({first_line(error)}). Give a file, or "
                 "point data_dir= at a folder of <name>/<split>.parquet, or try experiment=demo, which needs none. "

@@ -1,31 +1,53 @@
-"""Files that are rows under a header (CSV, TSV, xlsx), or one text on each line."""
+"""Files that are rows under a header (CSV, TSV, xlsx), or plain text."""
 
 import csv
 import itertools
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import clevercsv
 
-from latent_ood.data.columns import LABEL_NAMES, Layout, Record, as_text, folded
+from latent_ood.data.layout import LABEL_NAMES, Layout, folded
+from latent_ood.data.table import Record, as_text
+from latent_ood.data.text_files import content, format_of, lines
 from latent_ood.errors import LatentOODError, first_line
 from latent_ood.texts import MAX_CHARACTERS
 
 # A title and export details may stand above the header, within this many rows.
 _HEADER_WITHIN = 20
-
-
-def lines(file: IO[str], path: Path) -> Iterator[str]:
-    for number, line in enumerate(iter(lambda: file.readline(MAX_CHARACTERS + 1), ""), 1):
-        if len(line) > MAX_CHARACTERS:
-            raise LatentOODError(f"Line {number} of {path} is longer than the limit of {MAX_CHARACTERS:,} characters.")
-        yield line
+_SEPARATORS = ("\t", ",", ";", "|")
 
 
 def plain(path: Path, layout: Layout) -> Iterator[Record]:
-    with path.open(encoding=layout.encoding) as file:
-        yield from _one_column(layout.text_column or "text", (line.rstrip("\n") or None for line in lines(file, path)))
+    """A .txt file: a text on each line, unless it is a table, as a spreadsheet's text export is."""
+    name = layout.text_column or "text"
+    if layout.text_per == "file":
+        return iter([{name: content(path, layout, MAX_CHARACTERS + 1)}])
+    if layout.text_per is None and (separator := layout.separator or _table_separator(path, layout)):
+        return delimited(path, replace(layout, separator=separator))
+    texts = (line.rstrip("\n") or None for line in lines(path, layout))
+    return _one_column(name, itertools.islice(texts, bool(layout.header), None))
+
+
+def _table_separator(path: Path, layout: Layout) -> str | None:
+    opening = [line for line in _opening(path, layout) if line.strip()]
+    for mark in _SEPARATORS:
+        # In prose a space follows a comma, and in a table none does.
+        rows = [_cells(line if mark == "\t" else line.replace(f"{mark} ", " "), mark) for line in opening]
+        widths = [sum(not _is_empty([value]) for value in row) for row in rows]
+        header = _header(enumerate(rows), layout)[1]
+        if len(header) > 1 and layout.is_header(header) and all(len(name.split()) <= 4 for name in header):
+            return mark
+        if len(rows) > 1 and min(widths) > 1 and len(set(map(len, rows))) == 1:
+            if layout.header is not None:
+                return mark
+            raise LatentOODError(
+                f"Every line of {path} is divided by {mark!r}, and none is a header that names a text column. If it "
+                "is a table, add header=true or header=false. If each line is one text, add text_per=line."
+            )
+    return None
 
 
 def _one_column(name: str, values: Iterable[Any]) -> Iterator[Record]:
@@ -42,24 +64,58 @@ def _one_column(name: str, values: Iterable[Any]) -> Iterator[Record]:
 
 def delimited(path: Path, layout: Layout) -> Iterator[Record]:
     csv.field_size_limit(max(csv.field_size_limit(), MAX_CHARACTERS))
-    with path.open(encoding=layout.encoding, newline="") as file:
-        # Only the header is asked for the separator: prose has enough commas to mislead any sniffer.
-        opening = [line[: 1 << 14] for line in itertools.islice(lines(file, path), _HEADER_WITHIN)]
-        usual = "\t" if path.suffix.lower() == ".tsv" else ","
-        separators = [layout.separator or _sniffed(line) or usual for line in opening]
-        rows = (next(csv.reader([line], delimiter=mark)) for line, mark in zip(opening, separators, strict=True))
-        at, header = _header(enumerate(rows), layout)
-        if not header:
-            return
-        spaced = len(header) > 1 and all(name.startswith(" ") for name in header[1:])
-        file.seek(0)
-        body = itertools.islice(lines(file, path), at, None)
-        reader = csv.reader(body, delimiter=separators[at], skipinitialspace=spaced, strict=True)
-        yield from _under_header(_numbered(reader, at + 1, path), path)
+    # Only the header is asked for the separator: prose has enough commas to mislead any sniffer.
+    opening = _opening(path, layout)
+    usual = "\t" if format_of(path) == ".tsv" else ","
+    sniffs = layout.header is not False or usual == ","
+    separators = [layout.separator or (sniffs and _sniffed(line)) or usual for line in opening]
+    at, header = _header(enumerate(map(_cells, opening, separators)), layout)
+    if not header:
+        return iter(())
+
+    def body() -> Iterator[str]:
+        return itertools.islice(lines(path, layout, newline=""), at, None)
+
+    literal = separators[at] == "\t" and format_of(path) != ".csv" and _quotes_are_text(body(), len(header))
+    reader = csv.reader(
+        body(),
+        delimiter=separators[at],
+        quoting=csv.QUOTE_NONE if literal else csv.QUOTE_MINIMAL,
+        skipinitialspace=len(header) > 1 and all(name.startswith(" ") for name in header[1:]),
+        strict=True,
+    )
+    return _under_header(_numbered(reader, at + 1, path), path, layout)
+
+
+def _quotes_are_text(body: Iterable[str], width: int) -> bool:
+    """TSV has no rule for quotes. They are text if each line is a whole row, and some quote encloses no cell."""
+    stray = False
+    for line in filter(str.strip, body):
+        if line.count("\t") != width - 1:
+            return False
+        if '"' in line and not stray:
+            try:
+                list(csv.reader([line], delimiter="\t", strict=True))
+            except csv.Error as error:
+                # With one column, a quote left open may start a text of several lines.
+                if width == 1 and "end of data" in str(error):
+                    return False
+                stray = True
+    return stray
+
+
+def _opening(path: Path, layout: Layout) -> list[str]:
+    return [line[: 1 << 14] for line in itertools.islice(lines(path, layout, newline=""), _HEADER_WITHIN)]
+
+
+def _cells(line: str, separator: str) -> list[str]:
+    if separator == "\t" and line.count('"') % 2:
+        return line.rstrip("\r\n").split("\t")
+    return next(csv.reader([line], delimiter=separator))
 
 
 def _sniffed(line: str) -> str | None:
-    dialect = clevercsv.Detector().detect(line.replace("\0", ""), delimiters=[",", ";", "\t", "|"])
+    dialect = clevercsv.Detector().detect(line.replace("\0", ""), delimiters=list(_SEPARATORS))
     return dialect.delimiter if dialect else None
 
 
@@ -86,12 +142,16 @@ def workbook(path: Path, layout: Layout) -> Iterator[Record]:
             }
     except CalamineError as error:
         raise LatentOODError(f"{path} cannot be read as a workbook: {first_line(error)}.") from error
-    usable = [name for name, rows in sheets.items() if layout.is_header(_header(enumerate(rows), layout)[1])]
+    headers = {name: _header(enumerate(rows), layout)[1] for name, rows in sheets.items()}
+    filled = [name for name, header in headers.items() if header]
+    usable = filled if layout.header is False else [name for name in filled if layout.is_header(headers[name])]
+    if len(usable) > 1:
+        usable = [name for name in usable if len(headers[name]) > 1 or len(sheets[name]) > 1] or usable
     if len(usable) > 1:
         raise LatentOODError(f"The sheets {', '.join(usable)} of {path} all hold texts. Save one as its own file.")
-    rows = sheets[(usable or list(sheets))[0]]
+    rows = sheets[(usable or filled or list(sheets))[0]]
     at, _ = _header(enumerate(rows), layout)
-    return _under_header(enumerate(([as_text(value) for value in row] for row in rows[at:]), at + 1), path)
+    return _under_header(enumerate(([as_text(value) for value in row] for row in rows[at:]), at + 1), path, layout)
 
 
 def _is_empty(cells: Sequence[Any]) -> bool:
@@ -105,7 +165,7 @@ def _header(rows: Iterable[tuple[int, Sequence[Any]]], layout: Layout) -> tuple[
     """
     first = [(at, row) for at, row in itertools.islice(rows, _HEADER_WITHIN) if not _is_empty(row)]
     filled = [sum(not _is_empty([value]) for value in row) for _, row in first]
-    for number, (at, row) in enumerate(first):
+    for number, (at, row) in enumerate(first if layout.header is not False else ()):
         wider = filled[number] > max(filled[:number], default=0)
         after_gap = number == 1 and at > first[0][0] + 1
         labelled = filled[number] > 1 and any(folded(value) == LABEL_NAMES[0] for value in row)
@@ -117,9 +177,12 @@ def _header(rows: Iterable[tuple[int, Sequence[Any]]], layout: Layout) -> tuple[
     return first[0] if first else (0, [])
 
 
-def _under_header(rows: Iterator[tuple[int, list[Any]]], path: Path) -> Iterator[Record]:
+def _under_header(rows: Iterator[tuple[int, list[Any]]], path: Path, layout: Layout) -> Iterator[Record]:
     """The records of numbered rows, of which the first is the header."""
-    _, header = next(rows, (0, []))
+    line, header = next(rows, (0, []))
+    if layout.header is False:
+        rows = itertools.chain([(line, header)], rows)
+        header = [f"column_{place}" for place in range(1, len(header) + 1)]
     names: list[str] = []
     for place, name in enumerate(header, 1):
         if name in names and name.strip():
@@ -137,4 +200,6 @@ def _under_header(rows: Iterator[tuple[int, list[Any]]], path: Path) -> Iterator
 
     if len(names) == 1:
         return _one_column(names[0], (row[0] if row else None for row in body()))
-    return (dict(zip(names, row + [""] * len(names), strict=False)) for row in body() if not _is_empty(row))
+    # Files that were joined end to end repeat their header.
+    data = (row for row in body() if not _is_empty(row) and [row[0].lstrip("\ufeff"), *row[1:]] != header)
+    return (dict(zip(names, row + [""] * len(names), strict=False)) for row in data)

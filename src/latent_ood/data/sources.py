@@ -1,25 +1,21 @@
 """Where a corpus lives, and which of its splits plays which part."""
 
-import json
-import logging
 import re
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
-from latent_ood.data.columns import LABEL_NAMES, NO_COLUMN, Layout
 from latent_ood.data.corpus import Corpus, from_table
+from latent_ood.data.folders import SPLIT_NAMES, FileSet, matches_of, splits_of
 from latent_ood.data.hub import HubSet
-from latent_ood.data.tables import SUFFIXES, open_table
-from latent_ood.errors import LatentOODError, suggestion
+from latent_ood.data.layout import NONE, Layout
+from latent_ood.data.tables import SUFFIXES, rereadable
+from latent_ood.data.text_files import format_of, uncompressed
+from latent_ood.errors import LatentOODError, listed, suggestion
 from latent_ood.texts import parts
 
-log = logging.getLogger(__name__)
-
 PAPER_OOD_SETS = ("sst2", "flickr30k", "wmt16", "newsgroups")
-_SPLIT_NAMES = {"train": ("train",), "validation": ("validation", "valid", "val", "dev"), "test": ("test",)}
 
 
 @dataclass(frozen=True)
@@ -28,7 +24,7 @@ class Source:
 
     name: str
     path: str | None = None
-    """A file, or a folder of `train.*`, `validation.*` and `test.*`."""
+    """A file, a pattern of files, or a folder."""
     bundled: str | None = None
     """A folder of the demo sample."""
     folder: str | None = None
@@ -54,13 +50,17 @@ class Source:
 
     @classmethod
     def of_user(cls, setting: str, value: str, presets: Collection[str]) -> "Source":
-        path = Path(value).expanduser()
-        if value and path.exists():
+        path = rereadable(Path(value).expanduser())
+        if value and (path.exists() or matches_of(path)):
             resolved = path.resolve()
-            return cls(resolved.name if path.is_dir() else path.stem, path=str(resolved))
-        if re.fullmatch(r"\w[\w.-]*/\w[\w.-]*", value) and path.suffix.lower() not in SUFFIXES:
-            return cls(path.name, hub=value)
-        neighbours = [str(file) for file in path.parent.glob("*") if file.suffix.lower() in SUFFIXES]
+            name = (
+                resolved.name if path.is_dir() else uncompressed(path).stem if path.exists() else resolved.parent.name
+            )
+            return cls(name, path=str(resolved))
+        hub = re.fullmatch(r"(\w[\w.-]*/\w[\w.-]*)(?::([\w.-]+))?", value)
+        if hub and format_of(path) not in SUFFIXES:
+            return cls(hub[2] or path.name, hub=hub[1], hub_config=hub[2])
+        neighbours = [str(file) for file in path.parent.glob("*") if format_of(file) in SUFFIXES]
         raise LatentOODError(
             f"{setting} {value!r} is not a preset or a file.{suggestion(value, [*presets, *neighbours])}"
         )
@@ -73,6 +73,7 @@ class Library:
     data_dir: Path | None
     cache_root: Path
     layout: Layout = field(default_factory=Layout)
+    _listings: dict[Path, dict[str, FileSet]] = field(default_factory=dict, compare=False, repr=False)
 
     def __post_init__(self) -> None:
         if self.data_dir is not None and not self.data_dir.is_dir():
@@ -80,38 +81,45 @@ class Library:
 
     def read(self, source: Source, part: str, *, labels: bool = True, flags: tuple[str, ...] = ()) -> Corpus | None:
         """The split for "train", "test", "ood_test" or "calibration" (which may be None), without blank texts."""
-        path, hub_names = self._file(source, part)
-        if path is None:
+        files = self._files_for(source, part)
+        if files is None:
             return None
         layout = self._layout(source, labels or bool(source.only_label or source.without_label))
-        origin = str(path) if hub_names is None else f"hub:{source.hub}/{path.stem}"
-        numbered = hub_names or {}
-        column = layout.label_column or next((name for name in LABEL_NAMES if name in numbered), None)
-        names = source.label_names or tuple(numbered.get(column or "", ()))
+        known: tuple[str, ...] = ()
+        if labels and not source.hub and files != self._files_for(source, "train"):
+            train = self.read(source, "train", flags=flags)
+            known = tuple(train.classes if train else ())
         rules = (source.only_label, source.without_label, source.min_train_words * (part == "train"))
-        return _read(path, path.stat().st_ctime_ns, origin, layout, names, flags, *rules)
+        changed = max(file.stat().st_ctime_ns for file in files.files)
+        return _read(files, changed, layout, source.label_names, flags, known, *rules)
 
     def is_undivided(self, source: Source) -> bool:
         """Whether the source is one table, which must be divided to give both train and test rows."""
-        return self._file(source, "train")[0] == self._file(source, "test")[0]
+        return self._files_for(source, "train") == self._files_for(source, "test")
 
     def _layout(self, source: Source, labels: bool) -> Layout:
         if source.text_column:  # A preset knows its columns.
             label_column = source.label_column if labels else None
-            return Layout(source.text_column, label_column or NO_COLUMN, source.translation_column)
+            return replace(
+                self.layout if source.path else Layout(),
+                text_column=source.text_column,
+                label_column=label_column or NONE,
+                translation_column=source.translation_column,
+                translates=False,
+            )
         if labels:
             return self.layout
         # Other files come from elsewhere than the in-distribution one, whose column names they need not share.
         named = [name for name in (self.layout.text_column, self.layout.translation_column) if name]
         return replace(self.layout, text_column=None).for_texts(named if self.layout.text_column else ())
 
-    def _file(self, source: Source, part: str) -> tuple[Path | None, dict[str, Any] | None]:
+    def _files_for(self, source: Source, part: str) -> FileSet | None:
         # A validation split is optional, so it is looked for wherever the train split is.
         required = "train" if part == "calibration" else part
-        files, hub_names = self._files(source, source.split(required))
+        files = self._splits(source, source.split(required))
         if required in source.splits and source.split(required) not in files:
             raise LatentOODError(f"The data set {source.name!r} has no split {source.split(required)!r}.")
-        train, validation, test = (files.get(source.split(name) or "") for name in _SPLIT_NAMES)
+        train, validation, test = (files.get(source.split(name) or "") for name in SPLIT_NAMES)
         tested = test or validation or train
         assigned = {
             "train": train or validation or test,
@@ -119,64 +127,70 @@ class Library:
             "ood_test": files.get(source.split("ood_test") or "") or tested,
             "calibration": validation if train else None,
         }
-        return assigned[part], hub_names
+        return assigned[part]
 
-    def _files(self, source: Source, wanted: str | None) -> tuple[dict[str, Path], dict[str, Any] | None]:
-        """The file of each split and, if they came from the hub, its label names."""
+    def _splits(self, source: Source, wanted: str | None) -> dict[str, FileSet]:
         if source.bundled:
-            return _split_files(Path(__file__).parent / "demo" / source.bundled), None
+            return self._listing(Path(__file__).parent / "demo" / source.bundled)
         if source.path:
             path = Path(source.path).expanduser()
-            if not path.exists():
+            if not path.exists() and not matches_of(path):
                 raise LatentOODError(f"The data set {source.name!r} is missing: {path} does not exist.")
-            return (_split_files(path) if path.is_dir() else {"train": path}), None
+            return self._listing(path)
         local = self.data_dir and self.data_dir / (source.folder or source.name)
         if local and source.text_column and local.is_dir():
-            files = _split_files(local)
+            files = self._listing(local)
             if wanted in files or not source.hub:
-                return files, None
+                return files
         if not source.hub:
             raise LatentOODError(
                 f"The data set {source.name!r} is not on the hub, nor in data_dir. Get it from {source.homepage} "
                 "and pass the file as in_dist=."
             )
         folder = HubSet(source.hub, source.hub_config, source.hub_files).folder(self.cache_root)
-        return _split_files(folder), json.loads((folder / "label_names.json").read_bytes())
+        # A hub set may have splits of any name, which a preset's `splits` can choose.
+        by_name = {file.stem: FileSet.of([file], "") for file in sorted(folder.glob("*.parquet"))}
+        usual = {split: by_name[name] for split, names in SPLIT_NAMES.items() for name in names if name in by_name}
+        if not usual and len(by_name) > 1 and wanted not in by_name:
+            raise LatentOODError(
+                f"The data set {source.hub!r} has the splits {listed(list(by_name))}. Say which are train and test "
+                "under splits: in a preset of your own."
+            )
+        if not usual and len(by_name) == 1:
+            usual = {"train": by_name.popitem()[1]}
+        return {
+            split: replace(files, where=f"hub:{source.hub}/{files.files[0].stem}")
+            for split, files in (by_name | usual).items()
+        }
 
-
-def _split_files(folder: Path) -> dict[str, Path]:
-    found = {}
-    tables = [file for file in sorted(folder.iterdir()) if file.suffix.lower() in SUFFIXES]
-    for split, names in _SPLIT_NAMES.items():
-        files = [file for file in tables if file.stem.lower() in names]
-        if len(files) > 1:
-            raise LatentOODError(f"{folder} has both {files[0].name} and {files[1].name}. Keep one.")
-        if files:
-            found[split] = files[0]
-    if not found:
-        raise LatentOODError(f"{folder} has no train.*, validation.* or test.* file. Name a file in it instead.")
-    return found
+    def _listing(self, path: Path) -> dict[str, FileSet]:
+        if path not in self._listings:
+            self._listings[path] = splits_of(path, self.layout)
+        return self._listings[path]
 
 
 @lru_cache(maxsize=16)  # The jobs of a sweep read the same files.
 def _read(
-    path: Path,
+    files: FileSet,
     _changed: int,
-    origin: str,
     layout: Layout,
     label_names: tuple[str, ...],
     flags: tuple[str, ...],
+    known: tuple[str, ...],
     only_label: str | None,
     without_label: str | None,
     min_words: int,
 ) -> Corpus:
-    corpus = replace(from_table(open_table(path, layout), layout, label_names, flags), origin=origin)
+    table = files.open(layout)
+    if len(files.files) == 1:
+        table = replace(table, where=files.where)
+    corpus = from_table(table, layout, label_names, flags, known)
     if only_label or without_label:
         corpus = corpus.of_classes({only_label} if only_label else set(corpus.classes) - {without_label})
     if min_words:
         corpus = corpus.where(len(parts(text)[0].split()) >= min_words for text in corpus.texts)
     corpus = corpus.without_blanks()
     if not corpus:
-        raise LatentOODError(f"{origin} has no texts that are not blank.")
-    log.info("Read %d texts from %s.", len(corpus), origin)
+        raise LatentOODError(f"{corpus.origin} has no texts that are not blank.")
+    corpus.log_reading()
     return corpus

@@ -9,7 +9,8 @@ import numpy as np
 import xxhash
 
 from latent_ood.data.corpus import Corpus
-from latent_ood.errors import LatentOODError, number, suggestion
+from latent_ood.data.labels import label_key
+from latent_ood.errors import LatentOODError, listed, number, suggestion
 from latent_ood.texts import Text, identity, parts, words
 
 # A text of at least this many words that stands whole inside another is a repeat of it.
@@ -103,11 +104,15 @@ def choose_classes(corpus: Corpus, known: object, seed: int) -> list[str]:
         chosen = {sorted(classes)[at] for at in drawn}
     elif isinstance(known, list | tuple):
         by_id = {str(at): name for at, name in enumerate(corpus.label_order)}
-        chosen = {name if name in classes else by_id.get(name, name) for name in map(str, known)}
+        by_key = by_id | {label_key(name): name for name in classes}
+        chosen = {by_key.get(label_key(name), name) for name in map(str, known)}
     else:
         raise LatentOODError(f"known_classes must be a fraction, a list of classes or 'model', not {known!r}.")
     for name in sorted(chosen - set(classes)):
-        raise LatentOODError(f"known_classes has {name!r}, which {corpus.origin} does not.{suggestion(name, classes)}")
+        raise LatentOODError(
+            f"known_classes has {name!r}, and the classes of {corpus.origin} are {listed(classes)}."
+            f"{suggestion(name, classes)}"
+        )
     if not 0 < len(chosen) < len(classes):
         raise LatentOODError(f"known_classes must keep some of the {len(classes)} classes and hold out the rest.")
     return [name for name in classes if name in chosen]

@@ -1,35 +1,29 @@
-"""Users' files and Python tables as streams of records, with every text as it was written."""
+"""Opening one of a user's files as a `Table`, with every text as it was written."""
 
-import itertools
-import json
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+import atexit
+import shutil
+import sys
+import tempfile
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-import pyarrow as pa
 import pyarrow.parquet as pq
 
-from latent_ood.data import sheets
-from latent_ood.data.columns import Layout, Record
+from latent_ood.data import json_files, sheets
+from latent_ood.data.layout import Layout
+from latent_ood.data.table import Record, Table
+from latent_ood.data.text_files import content, format_of
 from latent_ood.errors import LatentOODError, first_line
+from latent_ood.storage.files import writing
 
-MAX_NESTING = 64
-
-
-@dataclass(frozen=True)
-class Table:
-    where: str
-    """What messages call it."""
-    records: Callable[[], Iterator[Record]]
-    """Reads it from the start, each time it is called."""
-    schema: pa.Schema | None = None
-    """The columns' types, where the format has them."""
+_PIPED = ".piped"
 
 
-def open_table(path: Path, layout: Layout) -> Table:
-    reader = _READERS.get(path.suffix.lower())
+def open_file(path: Path, layout: Layout) -> Table:
+    if not path.is_file():
+        raise LatentOODError(f"{path} is not a file.")
+    reader = _piped if path.suffix == _PIPED else _READERS.get(format_of(path))
     if reader is None:
         raise LatentOODError(f"{path} is not of a kind that can be read. Save it as one of {', '.join(SUFFIXES)}.")
 
@@ -38,30 +32,44 @@ def open_table(path: Path, layout: Layout) -> Table:
             yield from reader(path, layout)
 
     with _reading(path, layout):
-        return Table(str(path), records, pq.read_schema(path) if reader is _parquet else None)
+        return Table(name_of(path), records, pq.read_schema(path) if reader is _parquet else None)
 
 
-def python_table(value: Any) -> Table | None:
-    """A pandas frame, a `datasets` set, an Arrow table, a mapping of columns or a list of records."""
-    if hasattr(value, "columns") and hasattr(value, "iloc"):
-        rows = value.astype(object).where(value.notna(), None).rename(columns=str).to_dict("records")
-    elif isinstance(value, pa.Table):
-        rows = value.to_pylist()
-    elif hasattr(value, "features"):
-        rows = list(value.with_format(None))
-    elif isinstance(value, Mapping):
-        if any(hasattr(column, "features") for column in value.values()):
-            raise LatentOODError(f"Expected one split, and got {', '.join(value)}. Pass one, such as ['train'].")
-        rows = [dict(zip(value, row, strict=True)) for row in zip(*value.values(), strict=True)]
-    elif isinstance(value, Sequence) and value and all(isinstance(row, Mapping) for row in value):
-        rows = list(value)
-    else:
-        return None
-    return Table("the table", lambda: iter(rows))
+def name_of(path: Path) -> str:
+    return path.stem if path.suffix == _PIPED else str(path)
 
 
-def column_names(records: Iterable[Record]) -> list[str]:
-    return list(dict.fromkeys(itertools.chain.from_iterable(records)))
+def rereadable(path: Path) -> Path:
+    """`path`, or a temporary copy if it is `-` or a pipe, which can be read only once."""
+    standard = str(path) in ("-", "/dev/stdin")
+    if not standard and not path.is_fifo():
+        return path
+    folder = Path(tempfile.mkdtemp(prefix="latent-ood-"))
+    atexit.register(shutil.rmtree, folder, ignore_errors=True)
+    copy = folder / (path.name if format_of(path) in SUFFIXES else f"{'stdin' if standard else 'pipe'}{_PIPED}")
+    with writing(copy, "set TMPDIR"), copy.open("wb") as target:
+        if standard:
+            shutil.copyfileobj(sys.stdin.buffer, target)
+        else:
+            with path.open("rb") as source:
+                shutil.copyfileobj(source, target)
+    return copy
+
+
+def holds_json(path: Path, layout: Layout) -> bool:
+    """A pipe has no extension, so its first character tells."""
+    if path.suffix == _PIPED:
+        return content(path, layout, 1024).lstrip().startswith(("{", '["', "[{", "[\n"))
+    return format_of(path) in (".json", ".jsonl", ".ndjson")
+
+
+def _piped(path: Path, layout: Layout) -> Iterator[Record]:
+    if holds_json(path, layout):
+        return json_files.json_document(path, layout)
+    first = content(path, layout, 1024).replace('"', "").partition("\n")[0]
+    if layout.text_per is None and "\t" not in first and layout.is_header([first]):  # A CSV of one column.
+        return sheets.delimited(path, layout)
+    return sheets.plain(path, layout)
 
 
 @contextmanager
@@ -70,57 +78,13 @@ def _reading(path: Path, layout: Layout) -> Iterator[None]:
         yield
     except UnicodeError as error:
         raise LatentOODError(
-            f"{path} is not {layout.encoding.removesuffix('-sig')} text ({first_line(error)}). Save it as UTF-8, "
-            "or name its encoding, such as encoding=cp1252 or encoding=utf-16."
+            f"{name_of(path)} is not {layout.encoding.removesuffix('-sig')} text ({first_line(error)}). Save it as "
+            "UTF-8, or name its encoding, such as encoding=cp1252 or encoding=utf-16."
         ) from error
-    except (OSError, pa.ArrowException) as error:
-        raise LatentOODError(f"{path} cannot be read: {first_line(error)}.") from error
-
-
-def _parsed(content: str, where: str) -> Any:
-    try:
-        value = json.loads(content)
-        level = [value]
-        for _ in range(MAX_NESTING):
-            children = (
-                item.values() if isinstance(item, dict) else item for item in level if isinstance(item, dict | list)
-            )
-            if not (level := list(itertools.chain.from_iterable(children))):
-                return value
-    except RecursionError:
-        pass
-    except ValueError as error:
-        raise LatentOODError(f"{where} is not valid JSON: {first_line(error)}.") from error
-    raise LatentOODError(f"{where} is nested deeper than the limit of {MAX_NESTING} levels.")
-
-
-def _record(value: Any, layout: Layout, where: str) -> Record:
-    if isinstance(value, str):
-        return {layout.text_column or "text": value}
-    if not isinstance(value, dict):
-        raise LatentOODError(f"{where} must be an object or a text, not {type(value).__name__}.")
-    return value
-
-
-def _json_lines(path: Path, layout: Layout) -> Iterator[Record]:
-    with path.open(encoding=layout.encoding) as file:
-        for number, line in enumerate(sheets.lines(file, path), 1):
-            if line.strip():
-                where = f"Line {number} of {path}"
-                yield _record(_parsed(line, where), layout, where)
-
-
-def _json(path: Path, layout: Layout) -> Iterator[Record]:
-    value = _parsed(path.read_text(encoding=layout.encoding), str(path))
-    if isinstance(value, dict):
-        lists = [item for item in value.values() if isinstance(item, list)]
-        if len(lists) == len(value) and len(set(map(len, lists))) == 1 and layout.is_header(list(value)):
-            value = [dict(zip(value, row, strict=True)) for row in zip(*lists, strict=True)]
-        elif len(lists) == 1 and not layout.is_header(list(value)):
-            value = lists[0]
-    if not isinstance(value, list):
-        raise LatentOODError(f"{path} must hold one list of objects or texts, or a list for each column.")
-    return (_record(item, layout, f"Item {number} of {path}") for number, item in enumerate(value, 1))
+    except LatentOODError as error:
+        raise LatentOODError(str(error).replace(str(path), name_of(path))) from error.__cause__
+    except Exception as error:  # Arrow and each kind of compression raise their own errors.
+        raise LatentOODError(f"{name_of(path)} cannot be read: {first_line(error)}.") from error
 
 
 def _parquet(path: Path, layout: Layout) -> Iterator[Record]:
@@ -132,9 +96,9 @@ def _parquet(path: Path, layout: Layout) -> Iterator[Record]:
 _READERS: dict[str, Callable[[Path, Layout], Iterator[Record]]] = {
     ".csv": sheets.delimited,
     ".tsv": sheets.delimited,
-    ".jsonl": _json_lines,
-    ".ndjson": _json_lines,
-    ".json": _json,
+    ".jsonl": json_files.json_lines,
+    ".ndjson": json_files.json_lines,
+    ".json": json_files.json_document,
     ".parquet": _parquet,
     ".xlsx": sheets.workbook,
     ".txt": sheets.plain,

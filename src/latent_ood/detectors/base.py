@@ -7,10 +7,13 @@ import torch
 from torch import Tensor
 
 from latent_ood.component import Component
+from latent_ood.detectors.classes import class_means
+from latent_ood.detectors.neighbours import unit
 from latent_ood.errors import LatentOODError
 from latent_ood.latents import Latents
 
 CHUNK_ROWS = 2048
+_NOT_FINITE = "The latents hold values that are not finite, or too large to square."
 
 
 class Detector(Component):
@@ -22,7 +25,10 @@ class Detector(Component):
 
     @property
     def needs(self) -> frozenset[str]:
-        """Optional fields of `Latents` that it reads, with "classes" for two or more and "ood" for examples."""
+        """Optional fields of `Latents` that it reads, and what else it needs.
+
+        "classes" is two classes or more, "ood" is OOD examples, and "softmax" is a head that picks one class.
+        """
         return frozenset()
 
     @property
@@ -45,10 +51,10 @@ class Detector(Component):
             raise LatentOODError(f"{name} needs at least 2 reference rows, and got {len(reference)}.")
         if "ood" in self.needs and not ood:
             raise LatentOODError(f"{name}, as set up here, learns from OOD examples: pass ood=.")
-        for field in self.needs - {"ood", "classes"}:
+        for field in self.needs - {"ood", "classes", "softmax"}:
             reference.require(field)
         vars(self).pop("shape_", None)
-        self._fit(reference, class_ids(labels, len(reference)), ood if self.uses_ood else None)
+        self._fit(reference, class_ids(labels, reference), ood if self.uses_ood else None)
         self.shape_ = list(reference.cls.shape[1:])
         return self.to(self.device)
 
@@ -61,6 +67,8 @@ class Detector(Component):
                 f"{type(self).__name__} was fitted on states of shape {self.shape_}, and these have "
                 f"{list(latents.cls.shape[1:])}. Use the same backbone and depth."
             )
+        if not latents.is_finite():
+            raise LatentOODError(_NOT_FINITE)
         parts = [self._score(chunk.to(self.device)).cpu().double() for chunk in latents.chunks(CHUNK_ROWS)]
         return finite(torch.cat([torch.empty(0, dtype=torch.float64), *parts]))
 
@@ -77,18 +85,23 @@ class Detector(Component):
 
 def finite(values: Tensor) -> Tensor:
     if not values.sum().isfinite():
-        raise LatentOODError("The latents hold values that are not finite, or too large to square.")
+        raise LatentOODError(_NOT_FINITE)
     return values
 
 
-def class_ids(labels: Iterable[Any] | None, rows: int) -> Tensor | None:
-    """Each label's place among the sorted distinct labels."""
+def class_ids(labels: Iterable[Any] | None, reference: Latents) -> Tensor | None:
+    """Each label's place among the sorted distinct labels. A row whose label is None joins the nearest class."""
     if labels is None:
         return None
     values = labels.tolist() if hasattr(labels, "tolist") else list(labels)
-    if len(values) != rows:
-        raise LatentOODError(f"There are {rows} reference rows and {len(values)} labels.")
-    if any(value is None or value != value for value in values):
-        raise LatentOODError("Some labels are missing. Label every row, or none.")
-    ids = {label: at for at, label in enumerate(sorted(set(values), key=lambda v: (isinstance(v, str), v)))}
-    return torch.tensor([ids[value] for value in values])
+    if len(values) != len(reference):
+        raise LatentOODError(f"There are {len(reference)} reference rows and {len(values)} labels.")
+    present = {value for value in values if value is not None and value == value}
+    if not present:
+        return None
+    numbers = {label: at for at, label in enumerate(sorted(present, key=lambda v: (isinstance(v, str), v)))}
+    ids = torch.tensor([numbers.get(value, -1) for value in values])
+    if (unlabelled := ids < 0).any():
+        vectors = unit(reference.mean[:, -1].float().cpu())
+        ids[unlabelled] = (vectors[unlabelled] @ unit(class_means(vectors[~unlabelled], ids[~unlabelled])).T).argmax(1)
+    return ids

@@ -11,7 +11,7 @@ from latent_ood.latents import Latents
 class LogitDetector(Detector):
     @property
     def needs(self) -> frozenset[str]:
-        return frozenset({"logits"})
+        return frozenset({"logits", "softmax"})
 
     def _score(self, latents: Latents) -> Tensor:
         return self._score_logits(latents.require("logits").double())
@@ -38,7 +38,11 @@ class Energy(LogitDetector):
 
 
 class MaxLogit(LogitDetector):
-    """−max logits (Hendrycks et al. 2022)."""
+    """−max logits (Hendrycks et al. 2022). It also suits a multi-label head."""
+
+    @property
+    def needs(self) -> frozenset[str]:
+        return frozenset({"logits"})
 
     def _score_logits(self, logits: Tensor) -> Tensor:
         return -logits.amax(1)

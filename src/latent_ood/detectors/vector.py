@@ -15,6 +15,8 @@ from latent_ood.latents import POOLINGS, Latents
 
 _BY_NAME: dict[str, Any] = {"mean": Mean, "last": Last, "exponential": Exponential, "lilo": Lilo}
 _TRIAL_ROWS = 5000
+# Above any distance between finite aggregates, and small enough to sum.
+_FURTHEST_OUT = 1e200
 
 
 class VectorDetector(Detector):
@@ -51,8 +53,11 @@ class VectorDetector(Detector):
         self._fit_vectors(finite(vectors.to(self.device)), classes)
 
     def _score(self, latents: Latents) -> Tensor:
-        vectors = finite(self.aggregation_(self._states(latents)))
-        return self._score_vectors(vectors, self.classes_.predict(latents.logits))
+        vectors = self.aggregation_(self._states(latents))
+        # A text so extreme that its aggregate overflows is the furthest out, and must not fail the others.
+        overflows = ~vectors.sum(1).isfinite()
+        scores = self._score_vectors(vectors.masked_fill(overflows[:, None], 0), self.classes_.predict(latents.logits))
+        return scores.double().masked_fill(overflows, _FURTHEST_OUT)
 
     def _states(self, latents: Latents) -> Tensor:
         return getattr(latents, self.pooling)[:, 1:].float()

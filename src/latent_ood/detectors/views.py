@@ -59,7 +59,7 @@ class Views(Component):
         columns, joint = self._neighbours(wording, last), _joined(wording, last)
         if self.relative_ is not None:
             columns.append(self.relative_.relative_distances(self.relative_.whiten(joint)).amin(1))
-            columns.append(-inner(self._kernel(joint), self.ridge_).amax(1))
+            columns.append(-inner(_kernel(joint, self.landmarks_), self.ridge_).amax(1))
         if self.translations_:
             columns += [WassToUniform()._score(latents).float(), -latents.require("log_probability")]
         return torch.cat([gaussians.T, torch.stack(columns, dim=1)], dim=1)
@@ -88,21 +88,24 @@ class Views(Component):
         nearest = top(torch.cat(on_last, dim=1), _NEIGHBOURS)[0].mean(1)
         return [(1 - nearest).clamp(min=1e-4).log(), 1 - torch.stack(on_both).amax(0) / 2]
 
-    def _kernel(self, joint: Tensor) -> Tensor:
-        return inner(joint, self.landmarks_).sub_(1).mul_(2).exp_()
-
     def _fit_ridge(self, joint: Tensor, classes: Tensor) -> None:
         """Nyström kernel ridge regression onto one-hot classes. Far from the reference, every output is 0."""
         count = min(len(joint), _LANDMARKS)
         self.landmarks_ = joint[torch.linspace(0, len(joint) - 1, count).round().long()]
-        normal = 0.1 * self._kernel(self.landmarks_).double()
+        # In float32, the Gram matrix of near-equal landmarks holds more rounding error than the ridge can absorb.
+        landmarks = self.landmarks_.double()
+        normal = 0.1 * _kernel(landmarks, landmarks)
         targets = normal.new_zeros(int(classes.max()) + 1, count)
         for chunk, ids in zip(joint.split(CHUNK_ROWS), classes.split(CHUNK_ROWS), strict=True):
-            kernel = self._kernel(chunk)
+            kernel = _kernel(chunk.double(), landmarks)
             normal += gram([kernel])
-            targets.index_add_(0, ids, kernel.double())
+            targets.index_add_(0, ids, kernel)
         normal.diagonal().add_(1e-3 + 1e-6 * normal.diagonal().mean())
         self.ridge_ = torch.linalg.solve(normal, targets.T).T.float().contiguous()
+
+
+def _kernel(joint: Tensor, landmarks: Tensor) -> Tensor:
+    return inner(joint, landmarks).sub_(1).mul_(2).exp_()
 
 
 def _spaces(mean: Tensor) -> tuple[Tensor, Tensor]:

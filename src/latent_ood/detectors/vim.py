@@ -23,7 +23,7 @@ class ViM(Detector):
 
     @property
     def needs(self) -> frozenset[str]:
-        return frozenset({"logits", "head_input"})
+        return frozenset({"logits", "head_input", "softmax"})
 
     def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
         inputs, logits = (finite(reference.require(name).to(self.device).double()) for name in ("head_input", "logits"))

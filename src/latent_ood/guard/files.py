@@ -1,6 +1,5 @@
 """A guard's folder."""
 
-import shutil
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -8,15 +7,15 @@ from pathlib import Path
 from torch import Tensor
 
 from latent_ood import persistence
+from latent_ood.backbone import model_files
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.settings import Backbone
 from latent_ood.detectors import Detector
 from latent_ood.errors import LatentOODError
 from latent_ood.guard.explain import Explainer
-from latent_ood.storage import atomic
+from latent_ood.storage.outputs import Output
 
 _MODEL = "backbone"
-_OWN_FILES = {persistence.DESCRIPTION, persistence.TENSORS, _MODEL, ".DS_Store"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,30 +31,15 @@ class GuardState:
     pairs: bool
 
 
-def require_replaceable(path: Path) -> None:
-    if not path.exists():
-        return
-    names = {file.name for file in path.iterdir()} if path.is_dir() else {path.name + "/"}
-    if names and (persistence.DESCRIPTION not in names or names - _OWN_FILES):
-        raise LatentOODError(f"{path} exists and holds more than a guard, so it is not replaced. Choose another place.")
-
-
-def save(path: Path, checkpoint: Checkpoint, state: GuardState) -> None:
-    require_replaceable(path)
+def save(output: Output, checkpoint: Checkpoint, state: GuardState, bundle_model: bool) -> None:
     backbone = replace(checkpoint.backbone, revision=checkpoint.revision, token_budget=None, trust_remote_code=False)
-    with atomic(path) as scratch:
-        scratch.mkdir()
-        if checkpoint.revision is None:  # A folder's path means nothing on another machine.
-            (scratch / _MODEL).mkdir()
-            for name in checkpoint.files:
-                shutil.copyfile(checkpoint.folder / name, scratch / _MODEL / name)
-            _same_model(
-                replace(checkpoint.backbone, name=str(scratch / _MODEL)),
-                checkpoint.fingerprint,
-                checkpoint.backbone.name,
-            )
-            backbone = replace(backbone, name=_MODEL)
-        persistence.write(scratch, {"backbone": asdict(backbone), "fingerprint": checkpoint.fingerprint, **vars(state)})
+    with output.replacing() as staged:
+        if bundle_model or checkpoint.revision is None:  # A folder's path means nothing on another machine.
+            checkpoint.copy_to(staged / _MODEL)
+            copy = replace(checkpoint.backbone, name=str(staged / _MODEL))
+            _same_model(copy, checkpoint.fingerprint, checkpoint.backbone.name)
+            backbone = replace(backbone, name=_MODEL, revision=None)
+        persistence.write(staged, {"backbone": asdict(backbone), "fingerprint": checkpoint.fingerprint, **vars(state)})
 
 
 def load(
@@ -68,14 +52,28 @@ def load(
         backbone = replace(backbone, name=str(model), revision=backbone.revision if model == backbone.name else None)
     elif backbone.revision is None:
         backbone = replace(backbone, name=str(path.resolve() / _MODEL))
-    return _same_model(backbone, content.pop("fingerprint"), backbone.name), GuardState(**content)
+    try:
+        return _same_model(backbone, content.pop("fingerprint"), backbone.name), GuardState(**content)
+    except model_files.UnavailableModelError as error:
+        raise LatentOODError(
+            f"{error.cause} The guard {path} needs it: name a folder that holds the same model with backbone.name= "
+            "(backbone= in Python)."
+        ) from error
 
 
 def _same_model(backbone: Backbone, fingerprint: str, name: str) -> Checkpoint:
-    checkpoint = Checkpoint.find(backbone)
-    if checkpoint.fingerprint != fingerprint:
+    checkpoint = Checkpoint.find(backbone, as_trained=False)
+    if checkpoint.fingerprint == fingerprint:
+        return checkpoint
+    # The fingerprint covers the model's own code only if the guard was fitted with it.
+    if model_files.fingerprint(checkpoint.folder, checkpoint.config, not backbone.trust_remote_code) == fingerprint:
+        if backbone.trust_remote_code:
+            return Checkpoint.find(replace(backbone, trust_remote_code=False), as_trained=False)
         raise LatentOODError(
-            f"The backbone {name!r} is not the model that this guard was fitted with: its fingerprint is "
-            f"{checkpoint.fingerprint[:12]}, not {fingerprint[:12]}. Point to the original, or fit a new guard."
+            f"The guard's model {name!r} runs code of its own. If you trust it, set backbone.trust_remote_code=true "
+            "(trust_remote_code=True in Python)."
         )
-    return checkpoint
+    raise LatentOODError(
+        f"The backbone {name!r} is not the model that this guard was fitted with: its fingerprint is "
+        f"{checkpoint.fingerprint[:12]}, not {fingerprint[:12]}. Point to the original, or fit a new guard."
+    )

@@ -14,8 +14,8 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
 from latent_ood.backbone.settings import DEFAULT_ENCODER, Backbone
 from latent_ood.conformal import checked_rate, p_values, require_rows
-from latent_ood.data.columns import Layout
 from latent_ood.data.corpus import Corpus, from_python
+from latent_ood.data.layout import Layout
 from latent_ood.errors import LatentOODError, choice, optional_whole, whole
 from latent_ood.extraction import Extractor, check_needs
 from latent_ood.guard import files
@@ -23,6 +23,8 @@ from latent_ood.guard.explain import Explainer
 from latent_ood.guard.rows import divide_for_calibration, rows_seen_by, usable_for_calibration
 from latent_ood.kernels import best_device
 from latent_ood.latents import Latents
+from latent_ood.storage import kinds
+from latent_ood.storage.outputs import Output
 from latent_ood.texts import Text, is_blank, parts
 
 _CHUNK_ROWS = 1024
@@ -50,9 +52,9 @@ class Guard:
     Texts may be a list, a pandas or `datasets` object, or the `Path` of a file. Threads can share a guard.
     """
 
-    def __init__(self, encoder: LatentEncoder, state: files.GuardState) -> None:
-        self.encoder, self.state = encoder.place(best_device()), state
-        state.detector.to(best_device())
+    def __init__(self, encoder: LatentEncoder, state: files.GuardState, device: torch.device) -> None:
+        self.encoder, self.state = encoder.place(device), state
+        state.detector.to(device)
 
     @classmethod
     def fit(
@@ -95,14 +97,14 @@ class Guard:
         examples = examples and examples.without(set(held.identities)).sample(max_train, seed)
 
         if cache_dir is None:
-            encoder = LatentEncoder(checkpoint).place(best_device())
+            encoder = LatentEncoder(checkpoint).place(best_device(trainer))
             extract = encoder.encode
         else:
             extractor = Extractor(checkpoint, Path(cache_dir), trainer)
             extractor.fill(reference.texts + held.texts + (examples.texts if examples else []))
             encoder, extract = extractor.encoder, extractor.latents
         latents = extract(reference.texts)
-        fitted.to(best_device()).fit(latents, reference.labels, extract(examples.texts) if examples else None)
+        fitted.to(best_device(trainer)).fit(latents, reference.labels, extract(examples.texts) if examples else None)
         state = files.GuardState(
             detector=fitted,
             explainer=Explainer().fit(checkpoint, reference, latents),
@@ -112,7 +114,7 @@ class Guard:
             columns=list(corpus.columns),
             pairs=len(parts(reference.texts[0])) == 2,
         )
-        return cls(encoder, state)
+        return cls(encoder, state, best_device(trainer))
 
     @classmethod
     def load(
@@ -125,11 +127,15 @@ class Guard:
     ) -> "Guard":
         """`backbone` says where the same model is now. `trusted_classes` are those of your own detector."""
         checkpoint, state = files.load(Path(path), backbone, trust_remote_code, trusted_classes)
-        return cls(LatentEncoder(checkpoint), state)
+        return cls(LatentEncoder(checkpoint), state, best_device())
 
-    def save(self, path: str | Path) -> None:
-        """Write a folder, or replace an earlier guard. A model that came from a folder is copied into it."""
-        files.save(Path(path), self.encoder.checkpoint, self.state)
+    def save(self, path: str | Path, *, bundle_model: bool = True) -> None:
+        """Write a folder, or replace an earlier guard. Without `bundle_model`, a hub model is named and not copied."""
+        with Output(Path(path).expanduser(), kinds.GUARD).claimed() as output:
+            self.write(output, bundle_model)
+
+    def write(self, output: Output, bundle_model: bool) -> None:
+        files.save(output, self.encoder.checkpoint, self.state, bundle_model)
 
     def recalibrated(self, texts: Any = None, *, false_rejection_rate: float | None = None, **layout: Any) -> "Guard":
         """The same detector, with its threshold set from new in-distribution texts, at a new rate, or both."""

@@ -1,6 +1,7 @@
 """Which rows a guard is fitted on, and which may calibrate it without breaking its promise."""
 
 import logging
+import math
 from collections.abc import Collection
 
 from latent_ood.backbone.checkpoint import Checkpoint
@@ -37,6 +38,7 @@ def divide_for_calibration(
     if calibration is not None:
         return corpus, usable_for_calibration(calibration, corpus, seen, rate)
     needed = rows_needed(rate)
+    seen = _with_new_classes(corpus, seen, seed)
     trained_on = sum(text in seen for text in corpus.identities)
     wanted = max(len(corpus) // 5, needed, len(corpus) - trained_on if 2 * trained_on >= len(corpus) else 0)
     reference, held = hold_back(corpus, min(wanted, max(_ENOUGH, 10 * needed)), seed, seen)
@@ -48,6 +50,17 @@ def divide_for_calibration(
         )
     require_rows(len(held), rate, "Give more with calibration=<file>, or raise false_rejection_rate.")
     return reference, held
+
+
+def _with_new_classes(corpus: Corpus, seen: Collection[int], seed: int) -> Collection[int]:
+    """`seen`, and as large a share of each class that the model never saw, which would else all be held back."""
+    learnt = corpus.where(text in seen for text in corpus.identities)
+    new_classes = set(corpus.classes) - set(learnt.classes)
+    if not learnt or not new_classes:
+        return seen
+    share = len(learnt) / len(corpus.of_classes(set(learnt.classes)))
+    kept = (corpus.of_classes({name}) for name in sorted(new_classes))
+    return {*seen, *(text for rows in kept for text in rows.sample(math.ceil(share * len(rows)), seed).identities)}
 
 
 def usable_for_calibration(rows: Corpus, reference: Corpus | None, seen: Collection[int], rate: float) -> Corpus:

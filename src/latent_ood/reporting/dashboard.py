@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from latent_ood.data.tables import column_names
+from latent_ood.data.table import column_names
 from latent_ood.errors import choice
 from latent_ood.metrics import precision_recall_curve, roc_curve
 from latent_ood.reporting import tables
@@ -88,7 +88,7 @@ class Dashboard:
             x_disable_machine_info=True,
             x_save_requirements=False,
         )
-        with wandb.init(
+        board = wandb.init(
             project=self.project,
             entity=self.entity,
             name=name,
@@ -99,8 +99,13 @@ class Dashboard:
             mode=self.mode,
             reinit="create_new",
             settings=settings,
-        ) as board:
+        )
+        failed = True
+        try:  # The run's own context manager prints a traceback of every error.
             yield wandb, board
+            failed = False
+        finally:
+            board.finish(exit_code=int(failed))
 
 
 def _series(board: Any, run: Run) -> list[dict[str, float]]:

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 import warnings
 from collections import defaultdict
 from collections.abc import Callable, Iterator
@@ -22,6 +23,7 @@ from latent_ood.metrics import precision_recall_curve, roc_curve
 from latent_ood.reporting.runs import Run, Study
 
 _MOST_LINES, _MOST_PANELS = 8, 24
+_TITLE_WIDTH = 52
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555")
 _STYLE: Any = {
     "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
@@ -51,7 +53,8 @@ class Chart:
         with _style():
             figure = Figure(figsize=(4.6, 3.2), layout="constrained")
             axes = figure.subplots()
-            axes.set_title(self.title, wrap=True)
+            # Matplotlib's own wrapping reads "$" as a formula, whatever `text.parse_math` says.
+            axes.set_title(textwrap.fill(self.title, _TITLE_WIDTH))
             self.draw(axes)
             files = {}
             for kind in formats:

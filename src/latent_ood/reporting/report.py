@@ -2,13 +2,15 @@
 
 import base64
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import jinja2
 
 from latent_ood.reporting import figures, tables
 from latent_ood.reporting.runs import Study
-from latent_ood.storage import atomic, write_text
+from latent_ood.storage import kinds
+from latent_ood.storage.outputs import Output
 
 _PAGES = jinja2.Environment(
     loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
@@ -16,19 +18,24 @@ _PAGES = jinja2.Environment(
 
 
 def write(study: Study, folder: Path) -> None:
+    with Output(folder, kinds.REPORT).claimed() as output, output.replacing() as staged:
+        for name, content in _files(study):
+            (staged / name).parent.mkdir(exist_ok=True)
+            (staged / name).write_bytes(content)
+
+
+def _files(study: Study) -> Iterator[tuple[str, bytes]]:
     shown = tables.of_study(study)
     for table in shown:
-        write_text(folder / "tables" / f"{table.name}.md", table.markdown())
-        write_text(folder / "tables" / f"{table.name}.tex", table.latex())
+        yield f"tables/{table.name}.md", table.markdown().encode()
+        yield f"tables/{table.name}.tex", table.latex().encode()
     sections = defaultdict(list)
     names: set[str] = set()
     for chart in figures.charts(study):
         name = chart.name if chart.name not in names else f"{chart.name}-{len(names)}"
         names.add(name)
         files = chart.rendered("svg", "pdf")
-        for kind, content in files.items():
-            with atomic(folder / "figures" / f"{name}.{kind}") as scratch:
-                scratch.write_bytes(content)
+        yield from ((f"figures/{name}.{kind}", content) for kind, content in files.items())
         sections[chart.section].append((chart.title, base64.b64encode(files["svg"]).decode()))
     label, (best, *_) = next(iter(study.variants.items()))
     page = _PAGES.get_template("report.html.jinja").render(
@@ -40,4 +47,4 @@ def write(study: Study, folder: Path) -> None:
         best=label,
         about=best.about,
     )
-    write_text(folder / "report.html", page)
+    yield "report.html", page.encode()

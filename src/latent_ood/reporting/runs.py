@@ -13,10 +13,12 @@ import pandas as pd
 import torch
 from torch import Tensor
 
-from latent_ood.data.tables import column_names
+from latent_ood.data.table import column_names
 from latent_ood.data.writers import write_table
 from latent_ood.errors import LatentOODError, first_line
-from latent_ood.storage import atomic, checksum, write_text
+from latent_ood.storage import kinds
+from latent_ood.storage.files import checksum
+from latent_ood.storage.outputs import Output
 
 FORMAT = 1
 METRICS = ("auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err")
@@ -34,17 +36,12 @@ class Run:
     """Its provenance, and what only the report shows."""
 
     def write(self, folder: Path) -> None:
-        """`run.json` comes last and names the scores, so a run is either finished or ignored."""
-        with atomic(folder / "scores.parquet") as scratch:
-            self.scores.to_parquet(scratch, index=False)
-        write_table(folder / "results.csv", list(self.results[0]), [self.results])
-        content = {
-            "format": FORMAT,
-            "scores": checksum(folder / "scores.parquet"),
-            "results": self.results,
-            "about": self.about,
-        }
-        write_text(folder / "run.json", json.dumps(content, indent=1))
+        with Output(folder, kinds.RESULTS).replacing() as staged:
+            self.scores.to_parquet(staged / "scores.parquet", index=False)
+            write_table(staged / "results.csv", list(self.results[0]), [self.results])
+            scores = checksum(staged / "scores.parquet")
+            content = {"format": FORMAT, "scores": scores, "results": self.results, "about": self.about}
+            (staged / "run.json").write_text(json.dumps(content, indent=1), encoding="utf-8")
 
     @classmethod
     def read(cls, folder: Path) -> "Run":
@@ -89,7 +86,8 @@ class Run:
 
 def read_runs(folder: Path) -> list[Run]:
     """Every finished run under `folder`, a sweep's jobs in their order."""
-    folders = (file.parent for file in folder.rglob("run.json") if (file.parent / "scores.parquet").exists())
+    parents = (file.parent for file in folder.rglob("run.json") if file.parent.suffix not in (".partial", ".previous"))
+    folders = (parent for parent in parents if (parent / "scores.parquet").exists())
     return [Run.read(found) for found in sorted(folders, key=lambda found: [part.zfill(9) for part in found.parts])]
 
 
@@ -142,4 +140,5 @@ class Study:
 
     def write_results(self, folder: Path) -> None:
         rows = self.rows()
-        write_table(folder / "results.csv", column_names(rows), [rows])
+        with Output(folder, kinds.RESULTS).replacing() as staged:
+            write_table(staged / "results.csv", column_names(rows), [rows])

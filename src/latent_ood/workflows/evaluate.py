@@ -17,6 +17,7 @@ from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
 from latent_ood.extraction import Extractor, check_needs
+from latent_ood.guard.explain import head_outputs
 from latent_ood.kernels import best_device
 from latent_ood.reporting.runs import Run
 from latent_ood.texts import parts
@@ -61,15 +62,18 @@ class Evaluation:
         extractor = Extractor(self.checkpoint, cache_root, self.trainer)
         extractor.fill(benchmark.texts)
 
-        detector.to("cpu" if self.trainer.get("accelerator") == "cpu" else best_device()).fit(
-            extractor.latents(benchmark.reference.texts),
+        reference = extractor.latents(benchmark.reference.texts)
+        outputs = head_outputs(self.checkpoint, benchmark.reference, reference)
+        detector.to(best_device(self.trainer)).fit(
+            reference,
             benchmark.reference.labels,
             extractor.latents(benchmark.ood_train.texts) if benchmark.ood_train else None,
         )
+        del reference
         inside, predicted = _scored(detector, extractor, benchmark.inside)
         outside = {name: _scored(detector, extractor, rows)[0] for name, rows in benchmark.outside.items()}
 
-        shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted)
+        shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted, outputs)
         results = []
         for set_name, scores in outside.items():
             low, high = metrics.auroc_interval(inside, scores)
@@ -123,12 +127,15 @@ class Evaluation:
             "in_source": benchmark.inside.origin,
         }
 
-    def _misclassification(self, benchmark: Benchmark, scores: Tensor, predicted: Tensor | None) -> dict[str, Any]:
+    def _misclassification(
+        self, benchmark: Benchmark, scores: Tensor, predicted: Tensor | None, outputs: dict[str, int] | None
+    ) -> dict[str, Any]:
         """Accuracy, and how well the score finds the rows that the model gets wrong (the paper's Appendix A)."""
         found: dict[str, Any] = dict.fromkeys(("accuracy", "misclassified_auroc", "misclassified_aupr"))
-        outputs = self.checkpoint.outputs_of(benchmark.reference.classes, benchmark.reference.label_order)
         if predicted is not None and outputs and benchmark.inside.labels:
-            right = predicted == torch.tensor([outputs.get(label, -1) for label in benchmark.inside.labels])
+            labelled = torch.tensor([label is not None for label in benchmark.inside.labels])
+            wanted = torch.tensor([outputs.get(label or "", -1) for label in benchmark.inside.labels])
+            right, scores = (predicted == wanted)[labelled], scores[labelled]
             found["accuracy"] = float(right.double().mean())
             if right.any() and not right.all():
                 measured = metrics.measure(scores[right], scores[~right])

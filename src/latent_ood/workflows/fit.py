@@ -8,10 +8,8 @@ from typing import Any
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
-from latent_ood.errors import LatentOODError, flag
+from latent_ood.errors import flag
 from latent_ood.guard import Guard
-from latent_ood.guard.files import require_replaceable
-from latent_ood.storage import require_writable
 from latent_ood.workflows.selection import Selection
 
 
@@ -29,7 +27,7 @@ class Fitting:
 
     def run(self, cache_root: Path) -> Guard:
         selection = self.selection
-        classes = selection.classes(self.checkpoint)
+        classes = selection.classes(self.checkpoint, must_match=False)
         if self.calibration:
             calibration = selection.library.read(self.calibration, "calibration", labels=False)
             calibration = calibration or selection.other(self.calibration, "test")
@@ -48,10 +46,3 @@ class Fitting:
             cache_dir=cache_root,
             trainer=self.trainer,
         )
-
-
-def check_output(output: Path, overwrite: bool) -> None:
-    require_replaceable(output)
-    if output.exists() and any(output.iterdir()) and not flag("overwrite", overwrite):
-        raise LatentOODError(f"output {str(output)!r} already holds a guard. Replace it with overwrite=true.")
-    require_writable(output)

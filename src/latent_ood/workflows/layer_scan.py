@@ -27,7 +27,7 @@ def scan_layers(benchmark: Benchmark, extractor: Extractor) -> list[dict[str, An
         found = []
         for pooling in POOLINGS:
             for layer in range(1, reference.cls.shape[1]):
-                detector = Mahalanobis(aggregation="last", pooling=pooling).to(best_device())
+                detector = Mahalanobis(aggregation="last", pooling=pooling).to(best_device(extractor.trainer))
                 scores = detector.fit(_up_to(reference, layer), rows.labels).score(_up_to(tested, layer))
                 inside, *outside = torch.split(scores, list(map(len, tests)))
                 mean = sum(auroc(inside, other) for other in outside) / len(outside)

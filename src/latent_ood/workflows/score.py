@@ -1,6 +1,10 @@
 """Stream a file through a guard."""
 
+import io
+import logging
+import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,12 +12,19 @@ from typing import Any
 import pyarrow as pa
 
 from latent_ood.conformal import most_rejections
-from latent_ood.data.columns import Layout, Record, texts_of
-from latent_ood.data.tables import Table, open_table
-from latent_ood.data.writers import inferred_schema, output_format, write_table
-from latent_ood.errors import LatentOODError
+from latent_ood.data.columns import text_columns, texts_of
+from latent_ood.data.folders import matches_of, open_table
+from latent_ood.data.layout import Layout
+from latent_ood.data.table import Record, Table
+from latent_ood.data.tables import holds_json
+from latent_ood.data.text_files import format_of
+from latent_ood.data.writers import inferred_schema, output_format, write_table, write_text_table
+from latent_ood.errors import LatentOODError, listed
 from latent_ood.guard import Guard
 from latent_ood.progress import progress_bar
+from latent_ood.storage.outputs import Output
+
+log = logging.getLogger(__name__)
 
 _CHUNK_ROWS, _CHUNK_CHARACTERS = 1024, 20_000_000
 
@@ -47,38 +58,42 @@ class Summary:
         )
 
 
-def check_paths(source: Path, output: Path) -> None:
-    if not source.is_file():
-        raise LatentOODError(f"input {str(source)!r} is not a file.")
+@contextmanager
+def destination(source: Path, output: Path) -> Iterator[Output | None]:
+    """The file to write, claimed; or None for standard output."""
+    inputs = [source] if source.exists() else matches_of(source)
+    if not inputs:
+        raise LatentOODError(f"input {str(source)!r} does not exist.")
+    if str(output) in ("-", "/dev/stdout"):
+        yield None
+        return
     output_format(output)
-    if output.exists() and output.samefile(source):
+    if output.exists() and any(map(output.samefile, inputs)):
         raise LatentOODError(f"output {str(output)!r} is the input, which is never overwritten. Choose another file.")
+    with Output.file(output).claimed() as claimed:
+        yield claimed
 
 
-def score_file(guard: Guard, source: Path, output: Path, layout: Layout, nearest: int = 0, prefix: str = "") -> Summary:
+def score_file(
+    guard: Guard, source: Path, output: Output | None, layout: Layout, nearest: int = 0, prefix: str = ""
+) -> Summary:
     """Write the rows of `source`, in order, each with its verdict."""
-    check_paths(source, output)
     table = open_table(source, layout)
-    # A first reading costs little beside the model, and finds a bad line before any time is spent.
-    rows, columns = _survey(table)
-    text_columns = layout.text_columns(columns, table.where)
+    columns, read = table.columns, text_columns(table, layout)
+    log.info("Read %s rows from %s, column %s.", f"{table.rows:,}", table.where, listed(read))
     added: dict[str, Any] = {"ood_score": pa.float64(), "p_value": pa.float64(), "is_ood": pa.bool_()}
     if guard.state.explainer.names_:
         added["predicted_label"] = pa.string()
     if nearest:
         added["nearest_rows"] = pa.list_(pa.int64())
     if taken := [prefix + name for name in added if prefix + name in columns]:
-        raise LatentOODError(f"{source} already has a column {taken[0]!r}. Keep both with column_prefix=guard_.")
-    schema = None
-    if output_format(output) == ".parquet":
-        own = table.schema or inferred_schema(_chunks(table.records()), columns)
-        schema = pa.schema([*own, *((prefix + name, kind) for name, kind in added.items())], own.metadata)
+        raise LatentOODError(f"{table.where} already has a column {taken[0]!r}. Keep both with column_prefix=guard_.")
     summary = Summary(guard.state.false_rejection_rate, len(guard.state.calibration))
 
     def scored() -> Iterator[list[Record]]:
-        with progress_bar("Scoring", rows, "row") as bar:
+        with progress_bar("Scoring", table.rows, "row") as bar:
             for records in _chunks(table.records()):
-                verdicts = guard(texts_of(records, text_columns, table.where, summary.rows), nearest=nearest)
+                verdicts = guard(texts_of(records, read, table.where, summary.rows), nearest=nearest)
                 for record, verdict in zip(records, verdicts, strict=True):
                     record.update({prefix + name: getattr(verdict, name) for name in added})
                     summary.rows += 1
@@ -88,18 +103,31 @@ def score_file(guard: Guard, source: Path, output: Path, layout: Layout, nearest
                 yield records
                 bar.update(len(records))
 
-    write_table(output, [*columns, *(prefix + name for name in added)], scored(), schema)
+    new = pa.schema([(prefix + name, kind) for name, kind in added.items()])
+    if output is None:
+        nested = table.schema is not None or (source.is_file() and holds_json(source, layout))
+        _print(".jsonl" if nested else ".tsv" if format_of(source) == ".tsv" else ".csv", columns + new.names, scored())
+    else:
+        _write(output, table, new, scored())
     return summary
 
 
-def _survey(table: Table) -> tuple[int, list[str]]:
-    rows, columns = 0, {}
-    for record in table.records():
-        rows += 1
-        columns.update(dict.fromkeys(record))
-    if not rows:
-        raise LatentOODError(f"{table.where} has no rows.")
-    return rows, list(columns)
+def _write(output: Output, table: Table, new: pa.Schema, parts: Iterable[list[Record]]) -> None:
+    schema = None
+    if output_format(Path(output.kind.name)) == ".parquet":
+        own = table.schema or inferred_schema(_chunks(table.records()), table.columns)
+        schema = pa.schema([*own, *new], own.metadata)
+    with output.replacing() as staged:
+        write_table(staged / output.kind.name, table.columns + new.names, parts, schema)
+
+
+def _print(suffix: str, columns: list[str], parts: Iterable[list[Record]]) -> None:
+    sys.stdout.flush()
+    stream = io.TextIOWrapper(sys.stdout.buffer, encoding="utf-8", errors="backslashreplace", newline="")
+    try:
+        write_text_table(stream, suffix, columns, parts)
+    finally:
+        stream.detach()
 
 
 def _chunks(records: Iterable[Record]) -> Iterator[list[Record]]:

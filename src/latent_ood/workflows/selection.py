@@ -1,5 +1,6 @@
 """The in-distribution rows of a job, and the OOD rows that its own corpus holds."""
 
+import logging
 from dataclasses import dataclass
 
 from latent_ood.backbone.checkpoint import Checkpoint
@@ -9,7 +10,10 @@ from latent_ood.data.sources import Library, Source
 from latent_ood.data.splits import choose_classes, divide
 from latent_ood.errors import LatentOODError, whole
 
+log = logging.getLogger(__name__)
+
 HELD_OUT, FLAGGED = "held_out", "flagged"
+_TEST_SHARE = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,7 +22,7 @@ class Selection:
     source: Source
     known_classes: object = None
     ood_flags: tuple[str, ...] = ()
-    test_share: float = 0.2
+    test_share: float | None = None
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -34,6 +38,8 @@ class Selection:
         if classes is not None:
             if corpus.labels is None:
                 raise LatentOODError(f"known_classes needs labels, and {corpus.origin} has none.")
+            if unlabelled := sum(label is None for label in corpus.labels):
+                log.info("Left out %d unlabelled rows of %s: they may be of any class.", unlabelled, corpus.origin)
             corpus = corpus.of_classes(set(classes))
         return corpus
 
@@ -42,6 +48,16 @@ class Selection:
         if not corpus:
             raise LatentOODError(f"No {part} rows of {self.source.name!r} are left by known_classes and ood_flags.")
         return corpus
+
+    def require_classes(self, rows: Corpus, who: str, otherwise: str = "") -> None:
+        """Refuse rows of fewer than two classes, and name the setting that left so few."""
+        if len(rows.classes) >= 2:
+            return
+        found = f"only the class {rows.classes[0]!r}" if rows.classes else "no labels"
+        cause = f"{rows.origin} has {found}. Set label_column="
+        if self.known_classes is not None:
+            cause = f"known_classes keeps {found}. Name more"
+        raise LatentOODError(f"{who} needs two classes or more, and {cause}{otherwise}.")
 
     def own_ood_sets(self, classes: list[str] | None) -> dict[str, Corpus]:
         """The test rows of the unknown classes, and those with any flag and with each."""
@@ -54,8 +70,8 @@ class Selection:
                 sets |= {name: test.where(values) for name, values in test.flags.items() if any(values)}
         return sets
 
-    def classes(self, checkpoint: Checkpoint | None) -> list[str] | None:
-        """The known classes, or None for all. They must be those that `checkpoint` was trained on, if it was."""
+    def classes(self, checkpoint: Checkpoint | None, *, must_match: bool = True) -> list[str] | None:
+        """The known classes, or None for all. With `must_match`, they must be those that `checkpoint` learnt here."""
         train = self._read("train", False)
         record = TrainingRecord.read(checkpoint.folder) if checkpoint else None
         if self.known_classes == "model" and record is None:
@@ -64,7 +80,7 @@ class Selection:
         if train is None or (self.known_classes == "model" and known == train.classes):
             return None
         classes = None if known is None else choose_classes(train, known, self.seed)
-        if record and train.labels:
+        if record and train.labels and must_match:
             trained, asked = set(record.classes), set(classes or train.classes)
             same_corpus = trained <= set(train.classes) and not set(record.seen).isdisjoint(train.identities)
             if same_corpus and trained != asked:
@@ -79,13 +95,16 @@ class Selection:
         corpus = self.library.read(source, part, labels=False)
         assert corpus is not None  # Every source has train and test rows.
         if divided and self.library.is_undivided(source):
-            return divide(corpus, self.test_share)[part != "train"]
+            return self._divided(corpus)[part != "train"]
         return corpus
+
+    def _divided(self, corpus: Corpus) -> tuple[Corpus, Corpus]:
+        return divide(corpus, _TEST_SHARE if self.test_share is None else self.test_share)
 
     def _read(self, part: str, divided: bool) -> Corpus | None:
         corpus = self.library.read(self.source, part, flags=self.ood_flags)
         if corpus and divided and self.library.is_undivided(self.source):
-            return divide(corpus, self.test_share)[part == "test"]
+            return self._divided(corpus)[part == "test"]
         return corpus
 
 

@@ -1,30 +1,63 @@
 """Fine-tune a backbone on a labelled source, into an ordinary Hugging Face folder."""
 
 import logging
+import shlex
 import shutil
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 import torch
 import xxhash
+from torch import Tensor
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
-from latent_ood.backbone.finetune import FineTuner, Labelled, Recipe
+from latent_ood.backbone.finetune import ROWS_IN_AN_EPOCH, FineTuner, Labelled, Recipe
+from latent_ood.backbone.losses import Loss
+from latent_ood.backbone.ranks import is_helper_rank
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.backbone.settings import Backbone
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.splits import hold_back
-from latent_ood.errors import LatentOODError, flag, optional_whole
-from latent_ood.extraction import is_helper_rank
+from latent_ood.errors import LatentOODError, listed, optional_whole
+from latent_ood.guard.explain import nearest_class_accuracy
 from latent_ood.kernels import best_device
+from latent_ood.latents import Latents
 from latent_ood.metrics import classification_metrics
-from latent_ood.storage import atomic, require_writable, writing
+from latent_ood.storage.files import writing
+from latent_ood.storage.outputs import Output
 from latent_ood.workflows.selection import Selection
 
 log = logging.getLogger(__name__)
+
+# The frozen encoder is a yardstick, so samples will do.
+_FROZEN_ROWS, _COMPARED_ROWS = 5000, 1000
+# Twice what a guard needs at its default rate.
+_ROWS_TO_CALIBRATE = 40
+
+
+@dataclass(frozen=True)
+class Outcome:
+    output: Path
+    started_from: str
+    measured: dict[str, float]
+
+    def __str__(self) -> str:
+        measured, lines = self.measured, []
+        if "test/rows" in measured:
+            accuracy, f1, rows = (measured[f"test/{name}"] for name in ("accuracy", "f1", "rows"))
+            lines.append(f"Test accuracy {accuracy:.4f} and F1 {f1:.4f} on {rows:,} rows.")
+        advice = "No rows were left to compare it with the frozen encoder, so test it on some before you rely on it."
+        if "held_back/rows" in measured:
+            tuned, frozen, rows = (measured[f"held_back/{name}"] for name in ("accuracy", "frozen_accuracy", "rows"))
+            lines.append(f"Accuracy on {rows:,} held-back rows: {tuned:.1%}, against {frozen:.1%} with no training.")
+            advice = (
+                f"Use it with backbone.name={shlex.quote(str(self.output))}"
+                if tuned >= frozen
+                else f"It is worse than the frozen encoder, so keep backbone.name={shlex.quote(self.started_from)}"
+            )
+        return "\n".join([*lines, f"The model is in {self.output}. {advice}"])
 
 
 @dataclass(frozen=True)
@@ -32,98 +65,120 @@ class Training:
     selection: Selection
     checkpoint: Checkpoint
     recipe: Recipe
-    output: Path
-    overwrite: bool = False
+    loss: Loss
+    output: Output
     max_train: int | None = None
     max_test: int | None = None
     trainer: Mapping[str, Any] = field(default_factory=dict)
 
-    def run(self, logger: Any = False) -> dict[str, float]:
-        """Train and save the model; return its accuracy and F1 on the test rows, if they have labels."""
-        self._check_output()
+    def run(self, logger: Any = False) -> Outcome:
+        """Train and save the model, then measure it on the test rows and beside the frozen encoder."""
         backbone, seed = self.checkpoint.backbone, self.selection.seed
         if self.checkpoint.stops_early:
             raise LatentOODError("Training runs every layer: set backbone.depth=null.")
+        optional_whole("max_test", self.max_test)
         known = self.selection.classes(None)
-        train, stopping = self._rows(known)
-        classes = self.selection.required_rows("train", known, divided=False).classes
-        log.info(
-            "Training on %d rows of %d classes, with %d more for early stopping.",
-            len(train),
-            len(classes),
-            len(stopping),
-        )
+        whole = self.selection.required_rows("train", known, divided=False)
+        train, stopping, held_back = self._rows(whole, known)
+        classes = whole.classes
+        early = f", with {len(stopping):,} more for early stopping" if stopping else ""
+        log.info("Training on %s rows of %d classes%s.", f"{len(train):,}", len(classes), early)
 
+        settings = {name: value for name, value in vars(self.loss).items() if isinstance(value, float)}
         about = {"in_dist": train.origin, "backbone": asdict(backbone), "seed": seed, **asdict(self.recipe)}
+        about["loss"] = {"name": type(self.loss).__name__, **settings}
         job = repr((about, self.checkpoint.fingerprint, train.identities, train.labels, stopping.identities))
-        unfinished = self.output.resolve().with_name(f".{self.output.resolve().name}.training")
-        tuner = FineTuner(self.checkpoint, classes, self.recipe, seed)
+        unfinished = self.output.hidden_path("training")
+        tuner = FineTuner(self.checkpoint, classes, self.recipe, self.loss, seed)
         with writing(unfinished):
             folder = unfinished / xxhash.xxh3_64_hexdigest(job.encode())
-            tuner.run(_labelled(train, classes), _labelled(stopping, classes), folder, self.trainer, logger)
+            validation = _labelled(stopping, classes) if stopping else None
+            tuner.run(_labelled(train, classes), validation, folder, self.trainer, logger)
         if is_helper_rank(self.trainer):
             raise SystemExit(0)
 
         earlier = TrainingRecord.read(self.checkpoint.folder)
         seen = {*train.identities, *stopping.identities, *(earlier.seen if earlier else ())}
         complete = earlier.complete if earlier else not self.checkpoint.may_have_learnt(classes)
-        self._check_output()
-        with atomic(self.output) as scratch:
-            tuner.save(scratch)
-            TrainingRecord(classes, sorted(seen), complete, about).write(scratch)
+        held_back = held_back.of_classes(set(classes)).without(seen).sample(_COMPARED_ROWS, seed)
+        # Before saving, since the output may replace the model that this one started from.
+        measured = self._frozen_accuracy(train, held_back, classes)
+        with self.output.replacing() as staged:
+            tuner.save(staged)
+            TrainingRecord(classes, sorted(seen), complete, about).write(staged)
         shutil.rmtree(unfinished)
-        return self._tested(known, classes, seen)
 
-    def _check_output(self) -> None:
-        output = self.output
-        if output.exists() and (not output.is_dir() or any(output.iterdir())):
-            if not (output / "config.json").is_file():
-                raise LatentOODError(f"output {str(output)!r} exists and is not a model. Choose another place.")
-            if not flag("overwrite", self.overwrite):
-                raise LatentOODError(f"output {str(output)!r} already holds a model. Replace it with overwrite=true.")
-        require_writable(output)
+        saved = replace(backbone, name=str(self.output.folder), revision=None, encoder_only=False, precision="float32")
+        model = LatentEncoder(Checkpoint.find(saved)).place(best_device(self.trainer))
+        if held_back:
+            right = _predicted(model, held_back) == _class_numbers(held_back, classes)
+            measured["held_back/accuracy"] = float(right.double().mean())
+        return Outcome(self.output.given, backbone.name, measured | self._tested(model, known, classes, seen))
 
-    def _rows(self, known: list[str] | None) -> tuple[Corpus, Corpus]:
-        """Rows to train on and to stop early by. Some others are always left unseen, to calibrate a guard."""
-        selection = self.selection
-        train = selection.required_rows("train", known)
-        if len(train.classes) < 2:
-            found = f"only the class {train.classes[0]!r}" if train.classes else "no labels"
-            raise LatentOODError(
-                f"Training needs two classes or more, and {train.origin} has {found}. Set label_column=."
-            )
-        if not isinstance(train.texts[0], str):
+    def _rows(self, whole: Corpus, known: list[str] | None) -> tuple[Corpus, Corpus, Corpus]:
+        """Rows to train on, to stop early by, and to leave unseen, so that a guard can be calibrated on them."""
+        selection, seed = self.selection, self.selection.seed
+        selection.require_classes(whole, "Training")
+        if not isinstance(whole.texts[0], str):
             raise LatentOODError("Training takes single texts, not pairs. Unset translation_column.")
-        if not selection.rows("calibration", None) and not selection.library.is_undivided(selection.source):
-            train, _ = hold_back(train, min(len(train) // 10, 1000), selection.seed)
-        train, stopping = hold_back(
-            train, min(max(len(train) // 20, min(len(train) // 5, 100), 1), 500), selection.seed
-        )
-        if len(train.classes) < 2:
-            raise LatentOODError(f"{train.origin} has too few distinct texts to train on.")
-        return train.sample(optional_whole("max_train", self.max_train), selection.seed), stopping
+        train = selection.required_rows("train", known).of_classes(set(whole.classes))
+        if selection.library.is_undivided(selection.source):
+            held_back = whole.without(set(train.identities))
+            if selection.test_share is None and len(train) < ROWS_IN_AN_EPOCH:
+                held_back = held_back.sample(max(len(held_back) // 2, _ROWS_TO_CALIBRATE), 0)
+                train = whole.of_classes(set(whole.classes)).without(set(held_back.identities))
+        elif validation := selection.rows("calibration", None):
+            held_back = validation
+        else:
+            train, held_back = hold_back(train, min(len(train) // 10, 1000), seed)
+        # A few dozen rows would choose an epoch by chance, and a small file cannot spare more.
+        count = min(len(train), optional_whole("max_train", self.max_train) or len(train))
+        train, stopping = hold_back(train, min(len(train) // 20, 500) * (count >= ROWS_IN_AN_EPOCH), seed)
+        train = train.sample(self.max_train, seed)
+        # A class whose few rows all fell elsewhere could never be predicted.
+        rows = set(train.rows)
+        for name in set(whole.classes) - set(train.classes):
+            rows.update(whole.of_classes({name}).sample(2, seed).rows)
+        train = whole.where(row in rows for row in whole.rows)
+        return train, stopping.without(set(train.identities)), held_back
 
-    def _tested(self, known: list[str] | None, classes: list[str], seen: set[int]) -> dict[str, float]:
-        test = self.selection.rows("test", known)
-        if test:
-            test = test.of_classes(set(classes)).without(seen)
-        if not test:
+    def _frozen_accuracy(self, train: Corpus, held_back: Corpus, classes: list[str]) -> dict[str, float]:
+        """The accuracy that a guard on the model as it was would have."""
+        if not held_back:
             return {}
-        test = test.sample(optional_whole("max_test", self.max_test), self.selection.seed)
-        trained = self.checkpoint.backbone
-        saved = Backbone(
-            str(self.output),
-            max_length=trained.max_length,
-            prefix=trained.prefix,
-            trust_remote_code=trained.trust_remote_code,
-        )
-        encoder = LatentEncoder(Checkpoint.find(saved)).place(best_device())
-        chunks = (test.texts[start : start + 1024] for start in range(0, len(test), 1024))
-        predicted = torch.cat([encoder.encode(chunk).require("logits").argmax(1) for chunk in chunks])
-        measured = classification_metrics(len(classes), "test/")(predicted, torch.tensor(_labelled(test, classes)[1]))
+        frozen = Checkpoint.find(replace(self.checkpoint.backbone, encoder_only=True))
+        encoder = LatentEncoder(frozen).place(best_device(self.trainer))
+        sides: list[Any] = []
+        for rows in (train.sample(_FROZEN_ROWS, self.selection.seed), held_back):
+            sides += [Latents.concatenate(list(_chunks(encoder, rows))), _class_numbers(rows, classes)]
+        return {"held_back/frozen_accuracy": nearest_class_accuracy(*sides), "held_back/rows": len(held_back)}
+
+    def _tested(
+        self, model: LatentEncoder, known: list[str] | None, classes: list[str], seen: set[int]
+    ) -> dict[str, float]:
+        test = self.selection.rows("test", known)
+        if not test or not test.labels:
+            return {}
+        if unknown := sorted(set(test.classes) - set(classes)):
+            log.info("Left out the test rows of %s, which no training row has.", listed(unknown))
+        if not (test := test.of_classes(set(classes)).without(seen).sample(self.max_test, self.selection.seed)):
+            return {}
+        measured = classification_metrics(len(classes), "test/")(_predicted(model, test), _class_numbers(test, classes))
         return {name: float(value) for name, value in measured.items()} | {"test/rows": len(test)}
 
 
+def _chunks(encoder: LatentEncoder, rows: Corpus) -> Iterator[Latents]:
+    return (encoder.encode(rows.texts[start : start + 1024]) for start in range(0, len(rows), 1024))
+
+
+def _predicted(model: LatentEncoder, rows: Corpus) -> Tensor:
+    return torch.cat([latents.require("logits").argmax(1) for latents in _chunks(model, rows)])
+
+
+def _class_numbers(rows: Corpus, classes: list[str]) -> Tensor:
+    return torch.tensor(_labelled(rows, classes)[1])
+
+
 def _labelled(rows: Corpus, classes: list[str]) -> Labelled:
-    ids = {name: at for at, name in enumerate(classes)}
-    return list(map(str, rows.texts)), [ids[label] for label in rows.labels or ()]
+    numbers = {name: at for at, name in enumerate(classes)}
+    return list(map(str, rows.texts)), [numbers[str(label)] for label in rows.labels or ()]

@@ -5,7 +5,7 @@ import os
 import shutil
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import platformdirs
@@ -15,13 +15,13 @@ import xxhash
 from safetensors import SafetensorError, safe_open
 
 from latent_ood.latents import Latents
-from latent_ood.storage import atomic, checksum, exclusive, writing
+from latent_ood.storage.files import atomic, checksum, exclusive, writing_cache
 from latent_ood.texts import Text, parts
 
 log = logging.getLogger(__name__)
 
 # Raise this whenever extraction would give other latents for the same model, settings and text.
-FORMAT = 1
+FORMAT = 2
 _KEY_BYTES = 16
 _SECTIONS = ("latents", "datasets")
 
@@ -41,7 +41,7 @@ def usage(root: Path) -> dict[str, int]:
 
 def clear(root: Path) -> None:
     """Delete what the package put under `root`, and nothing else: `cache_dir` may hold the user's files."""
-    with writing(root):
+    with writing_cache(root):
         for section in _SECTIONS:
             for folder in (root / section).glob("v[0-9]*-" + "[0-9a-f]" * 32):
                 shutil.rmtree(folder)
@@ -80,7 +80,9 @@ class LatentCache:
     @contextmanager
     def filling(self) -> Iterator[None]:
         """Be the only job that adds rows, so that jobs which want the same text compute it once."""
-        with exclusive(self.folder / "lock"):
+        with ExitStack() as held:
+            with writing_cache(self.folder):
+                held.enter_context(exclusive(self.folder / "lock"))
             for left_by_a_killed_job in self.folder.glob(".*.partial"):
                 left_by_a_killed_job.unlink(missing_ok=True)
             yield
@@ -89,7 +91,8 @@ class LatentCache:
         keys = torch.frombuffer(bytearray(b"".join(map(_key, texts))), dtype=torch.uint8)
         tensors = {name: value.contiguous() for name, value in latents.tensors().items()}
         content = safetensors.torch.save({"keys": keys, **tensors})
-        with atomic(self.folder / f"{xxhash.xxh3_128_hexdigest(content)}.safetensors") as scratch:
+        shard = self.folder / f"{xxhash.xxh3_128_hexdigest(content)}.safetensors"
+        with writing_cache(shard), atomic(shard) as scratch:
             scratch.write_bytes(content)
 
     def read(self, texts: Sequence[Text]) -> Latents:
@@ -129,5 +132,5 @@ def _keys_of(shard: Path) -> list[bytes]:
 
 def _discard(shard: Path) -> None:
     log.warning("The cache shard %s is damaged; its rows will be computed again.", shard.name)
-    with writing(shard):
+    with writing_cache(shard):
         shard.unlink(missing_ok=True)

@@ -1,0 +1,1 @@
+_target_: latent_ood.backbone.losses.CrossEntropy

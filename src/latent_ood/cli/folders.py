@@ -1,0 +1,57 @@
+"""The folders that Hydra makes for a run or a sweep, and the check that comes before it writes in them."""
+
+from pathlib import Path
+from typing import Any
+
+from hydra.core.hydra_config import HydraConfig
+from hydra.experimental.callback import Callback
+from hydra.types import RunMode
+from omegaconf import DictConfig
+
+from latent_ood.errors import LatentOODError
+from latent_ood.storage import kinds
+from latent_ood.storage.outputs import Output
+
+
+class Refusal(BaseException):
+    """Carries a `LatentOODError` out of a callback, where Hydra would turn any `Exception` into a warning."""
+
+
+class FolderCheck(Callback):
+    sweep: DictConfig | None = None
+    """The config of the sweep that is running, from which its jobs' results are merged."""
+
+    def on_run_start(self, config: DictConfig, **_: Any) -> None:
+        if config.hydra.output_subdir is not None:
+            _check("hydra.run.dir", config.hydra.run.dir, kinds.HYDRA_RUN)
+
+    def on_multirun_start(self, config: DictConfig, config_name: str, **_: Any) -> None:  # type: ignore[override]
+        merged = (kinds.RESULTS, kinds.REPORT) if config_name == "evaluate" else ()
+        _check("hydra.sweep.dir", config.hydra.sweep.dir, kinds.HYDRA_SWEEP, *merged)
+        FolderCheck.sweep = config if merged else None
+
+
+def _check(setting: str, folder: object, *written: kinds.Kind) -> None:
+    try:
+        for kind in written:
+            Output(required_path(setting, folder), kind).check()
+    except LatentOODError as error:
+        raise Refusal(error) from error
+
+
+def required_path(setting: str, value: object) -> Path:
+    if value is None or value == "" or not isinstance(value, str | int | float):
+        raise LatentOODError(f"{setting} must be a path, not {'null' if value is None else repr(value)}.")
+    return Path(str(value)).expanduser()
+
+
+def in_sweep() -> bool:
+    return HydraConfig.get().mode == RunMode.MULTIRUN
+
+
+def job_folder() -> Path:
+    return Path(HydraConfig.get().runtime.output_dir)
+
+
+def sweep_folder() -> Path:
+    return Path(HydraConfig.get().sweep.dir).resolve()

@@ -1,0 +1,67 @@
+"""From the cells of a label column to class names, with one spelling for each class."""
+
+import logging
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from latent_ood.data.layout import NONE
+from latent_ood.data.table import as_text
+from latent_ood.errors import LatentOODError
+
+log = logging.getLogger(__name__)
+
+_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*|,0)?", re.ASCII)
+
+
+def label_key(label: str) -> str:
+    """Shared by the spellings of one class: Cards, cards and cards., or 1, 01 and 1.0."""
+    number = _WHOLE_NUMBER.fullmatch(label)
+    return str(int(number[1])) if number else label.casefold().removesuffix(".")
+
+
+def cells_as_labels(values: Iterable[Any], where: str) -> list[str]:
+    """Each cell as a text, which is empty for an empty cell."""
+    cells = list(map(as_text, values))
+    if any(not isinstance(cell, str | None) for cell in cells):
+        raise LatentOODError(f"{where} has several labels in a row. Choose label_column=none.")
+    return [unicodedata.normalize("NFKC", cell or "").strip() for cell in cells]
+
+
+def unlabelled_mark(labels: Iterable[str], has_names: bool, no_label: object, where: str) -> str | None:
+    """The key of the label that means "no label". By the hub's custom that is -1, unless it is a point on a scale."""
+    if no_label is not None:
+        return {NONE: None, "blank": ""}.get(str(no_label), label_key(str(no_label)))
+    keys = set(map(label_key, set(labels))) - {""}
+    if has_names:
+        return "-1"
+    if keys == {"-1", "0", "1"}:
+        raise LatentOODError(
+            f"The labels of {where} are -1, 0 and 1, where -1 may be a class or mark rows with no label. Say which: "
+            "no_label=none or no_label=-1."
+        )
+    return None if keys == {"-1", "1"} or "-2" in keys else "-1"
+
+
+def class_names(
+    labels: Iterable[str], names: Sequence[str], known: Sequence[str], where: str
+) -> tuple[dict[str, str], tuple[str, ...]]:
+    """The class that each spelling stands for, and the classes in the order of their numbers, if they have any.
+
+    `names` are those of the numbers 0, 1 and so on. A class takes its spelling in `known`, else its commonest.
+    """
+    spellings = [label for label, _ in Counter(labels).most_common()]
+    chosen = {label_key(label): label for label in (*reversed(spellings), *known)}
+    order: tuple[str, ...] = ()
+    if all(_WHOLE_NUMBER.fullmatch(label) for label in spellings):
+        numbers = sorted({int(label_key(label)) for label in spellings})
+        if numbers[0] >= 0 and numbers[-1] < len(names):
+            return {label: names[int(label_key(label))] for label in spellings}, tuple(names)
+        chosen = {key: re.sub(r"[.,]0*$", "", label) for key, label in chosen.items()}
+        order = tuple(chosen[str(number)] for number in numbers)
+    classes = {label: chosen[label_key(label)] for label in spellings}
+    if respelt := [f"{label!r} as {name!r}" for label, name in classes.items() if label != name]:
+        log.warning("In %s, labels are read in one spelling: %s.", where, ", ".join(respelt[:10]))
+    return classes, order

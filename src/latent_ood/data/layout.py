@@ -1,0 +1,74 @@
+"""The settings that say how a user's table is read, and the names by which its columns are found."""
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from latent_ood.errors import LatentOODError, choice, flag
+
+# The first name of each list wins outright.
+TEXT_NAMES = (
+    *("text", "texts", "sentence", "content", "body", "message", "query", "question", "utterance", "review"),
+    *("comment", "description", "document", "ticket", "src", "prompt"),
+)
+LABEL_NAMES = ("label", "labels", "intent", "category", "class", "topic", "sentiment")
+TRANSLATION_NAMES = ("mt", "translation", "hypothesis", "target")
+# These often stand beside a fuller text, so they count only where no other column holds sentences.
+HEADLINE_NAMES = ("subject", "title", "summary", "input", "instruction")
+NONE = "none"
+SETTINGS = (
+    *("text_column", "label_column", "translation_column"),
+    *("encoding", "separator", "header", "text_per", "no_label"),
+)
+
+
+def folded(name: object) -> str:
+    return str(name).strip().casefold()
+
+
+@dataclass(frozen=True)
+class Layout:
+    """A setting that is None is decided from the table where that is safe, and asked for where it is not."""
+
+    text_column: str | None = None
+    label_column: str | None = None
+    translation_column: str | None = None
+    encoding: str = "utf-8-sig"
+    separator: str | None = None
+    header: bool | None = None
+    """Whether the first row names the columns. If not, they are column_1, column_2 and so on."""
+    text_per: str | None = None
+    """What one text of a .txt file is: a "line" or the whole "file"."""
+    no_label: str | None = None
+    """The label that marks a row as unlabelled: a value, "blank" or "none"."""
+    translates: bool = False
+    """Whether the backbone can use a translation column, so that one is looked for."""
+    usual_text_column: str | None = None
+    """The text column if the table has it, and `text_column` is unset."""
+    usual_translation_column: str | None = None
+
+    def __post_init__(self) -> None:
+        try:
+            codecs.lookup(self.encoding)
+        except (LookupError, TypeError):
+            raise LatentOODError(f"encoding {self.encoding!r} is unknown. Try cp1252 or utf-16.") from None
+        if self.separator is not None and len(str(self.separator)) != 1:
+            raise LatentOODError(f"separator must be one character, not {self.separator!r}.")
+        if self.header is not None:
+            flag("header", self.header)
+        if self.text_per is not None:
+            choice("text_per", self.text_per, ("line", "file"))
+
+    def for_texts(self, usual: Sequence[str]) -> "Layout":
+        """For a table whose labels do not matter, and whose texts are probably in the columns `usual`."""
+        text, translation = (*usual, None, None)[:2]
+        return replace(self, label_column=NONE, usual_text_column=text, usual_translation_column=translation)
+
+    def is_header(self, cells: Sequence[object]) -> bool:
+        """Whether a row names a text column."""
+        guessed = [self.usual_text_column or "text", *self.text_names, *HEADLINE_NAMES]
+        return not set(map(folded, [self.text_column] if self.text_column else guessed)).isdisjoint(map(folded, cells))
+
+    @property
+    def text_names(self) -> tuple[str, ...]:
+        return (*TEXT_NAMES, "source") if self.translates else TEXT_NAMES

@@ -1,0 +1,1 @@
+"""What is on disk: safe writes, the outputs of commands, and the cache."""
