@@ -8,7 +8,7 @@ import numpy as np
 import torch
 import transformers
 
-from latent_ood.kernels import best_device
+from latent_ood.compute.devices import best_device
 
 
 class PlainTransformers:

@@ -8,9 +8,8 @@ from pathlib import Path
 import torch
 
 from latent_ood import Latents
-from latent_ood.cli.launch import CONF
-from latent_ood.cli.objects import preset
 from latent_ood.data.sources import Library
+from latent_ood.presets import named
 from latent_ood.reporting.tables import Table
 from latent_ood.storage.cache import cache_root
 
@@ -21,7 +20,7 @@ LIBRARY = Library(Path(os.environ["LATENT_OOD_DATA"]) if "LATENT_OOD_DATA" in os
 
 
 def source(name):
-    return preset(CONF / "dataset" / f"{name}.yaml")
+    return named.source("corpus", name)
 
 
 def corpus(name, part, count=None, seed=0):

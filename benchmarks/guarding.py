@@ -4,9 +4,14 @@ python benchmarks/guarding.py [section ...]
 """
 
 import numpy as np
-from common import CACHE, corpus, print_table, run_sections
+import pandas as pd
+from common import CACHE, LIBRARY, corpus, print_table, run_sections
+from sklearn.metrics import roc_auc_score
+from torch.nn.functional import normalize
 
-from latent_ood import Guard
+from latent_ood import Backbone, Guard
+from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.encoders import CachedEncoder, VectorEncoder
 
 RATES = (0.01, 0.05, 0.1)
 
@@ -51,5 +56,23 @@ def catches():
     print_table(["guard, at 5%", "in-scope test rows rejected", "out-of-scope caught"], rows)
 
 
+def vectors(seeds=5):
+    """Read from $LATENT_OOD_DATA/<name>/<split>.parquet, where out-of-scope rows have the label `oos`."""
+    encoder, rows = CachedEncoder(Checkpoint.find(Backbone.named("minilm")), CACHE), []
+
+    def embed(texts):
+        return normalize(encoder.encode(texts).mean[:, -1])
+
+    for name in ("clinc_banking", "banking77_oos", "sofmattress", "powerplay11"):
+        train, test = (pd.read_parquet(LIBRARY.data_dir / name / f"{split}.parquet") for split in ("train", "test"))
+        areas = [
+            roc_auc_score(test.label == "oos", guard.calibrated.detector.score(source.encode(list(test.text))))
+            for backbone, source in (("minilm", encoder), (embed, VectorEncoder(embed)))
+            for guard in (Guard.fit(train, backbone=backbone, seed=seed, cache_dir=CACHE) for seed in range(seeds))
+        ]
+        rows.append([name, *(f"{100 * mean:.1f}" for mean in np.reshape(areas, (2, seeds)).mean(1))])
+    print_table(["corpus", "on texts", "on vectors"], rows)
+
+
 if __name__ == "__main__":
-    run_sections(__doc__, promise, catches)
+    run_sections(__doc__, promise, catches, vectors)

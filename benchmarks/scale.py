@@ -18,7 +18,7 @@ from hydra import compose, initialize_config_dir
 
 from latent_ood import Guard
 from latent_ood.cli import objects
-from latent_ood.cli.launch import CONF
+from latent_ood.core.conf import CONF
 from latent_ood.storage.cache import LatentCache
 
 DETECTORS = sorted({file.stem for file in (CONF / "detector").glob("*.yaml")} - {"sequence_log_probability"})

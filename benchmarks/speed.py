@@ -20,8 +20,9 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from latent_ood import Backbone, Guard, LatentModule, detectors
-from latent_ood.cli.launch import CONF
-from latent_ood.kernels import best_device, inner
+from latent_ood.compute.devices import best_device
+from latent_ood.compute.products import inner
+from latent_ood.core.conf import CONF
 
 TEXTS = {"imdb": 64, "newsgroups": 96, "sst2": 600, "clinc150": 1200}
 BATCH_SIZES = {"imdb": (1, 2, 4), "newsgroups": (1, 2, 4), "sst2": (32, 64, 128), "clinc150": (64, 128, 256)}

@@ -14,9 +14,9 @@ from matplotlib.figure import Figure
 from latent_ood import Backbone
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
+from latent_ood.compute.devices import best_device
 from latent_ood.detectors import Fusion, Mahalanobis
-from latent_ood.extraction import Extractor
-from latent_ood.kernels import best_device
+from latent_ood.encoders import CachedEncoder
 from latent_ood.metrics import auroc
 from latent_ood.workflows.benchmark import Benchmark
 from latent_ood.workflows.selection import Selection
@@ -32,11 +32,11 @@ DEPTHS = (6, 4, 3, 2, 1)
 
 def area(detector, benchmark, backbone, depth):
     """Stopping early leaves the earlier states as they are, so one full pass serves every depth."""
-    extractor = Extractor(Checkpoint.find(backbone), CACHE)
-    extractor.fill(benchmark.texts)
+    encoder = CachedEncoder(Checkpoint.find(backbone), CACHE)
+    encoder.prepare(benchmark.texts)
 
     def latents(rows):
-        full = extractor.latents(rows.texts)
+        full = encoder.encode(rows.texts)
         return (
             full
             if depth == 6

@@ -20,6 +20,7 @@ unseen: false  # true: the backbone, though trained elsewhere, never saw in_dist
 ood_train: null
 ood_flags: []
 pooling: cls
+device: null  # such as cpu or cuda:1; null: a GPU if there is one
 max_train: 20000
 
 hydra:

@@ -5,8 +5,10 @@ from dataclasses import dataclass
 
 import pytest
 import tiny
+import torch
 from hypothesis import HealthCheck, settings
 
+from latent_ood import LatentModule, Latents
 from latent_ood.cli import main
 
 settings.register_profile(
@@ -95,15 +97,13 @@ def cli(capsys):
 
 
 @pytest.fixture
-def passes(monkeypatch):
+def passes():
     """The size of every batch that goes through a backbone."""
-    from latent_ood.backbone.encoder import LatentEncoder
+    sizes = []
 
-    sizes, run = [], LatentEncoder._run
+    def count(module, inputs, output):
+        if isinstance(output, Latents) and not isinstance(module, LatentModule):
+            sizes.append(len(output))
 
-    def counted(self, batch):
-        sizes.append(len(batch))
-        return run(self, batch)
-
-    monkeypatch.setattr(LatentEncoder, "_run", counted)
-    return sizes
+    with torch.nn.modules.module.register_module_forward_hook(count):
+        yield sizes

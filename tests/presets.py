@@ -3,7 +3,7 @@
 from hydra import compose, initialize_config_dir
 
 from latent_ood.cli import objects
-from latent_ood.cli.launch import CONF
+from latent_ood.core.conf import CONF
 
 DETECTORS = sorted(file.stem for file in (CONF / "detector").glob("*.yaml"))
 

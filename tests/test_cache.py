@@ -13,14 +13,14 @@ from latent_ood import Backbone, LatentModule
 from latent_ood.backbone import module
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
-from latent_ood.extraction import Extractor
+from latent_ood.encoders import CachedEncoder
 from latent_ood.storage.cache import LatentCache
 
 TEXTS = list(dict.fromkeys(tiny.tickets(40)[0]))
 
 
 def extract(folder, texts=TEXTS, **settings):
-    return Extractor(Checkpoint.find(Backbone(folder, **settings)), Path("cache")).latents(texts)
+    return CachedEncoder(Checkpoint.find(Backbone(folder, **settings)), Path("cache")).encode(texts)
 
 
 @given(st.lists(st.text() | st.tuples(st.text(), st.text()), min_size=1, max_size=20, unique=True), st.data())
@@ -66,7 +66,7 @@ def test_a_damaged_shard_is_computed_again(encoder_folder, passes, damage):
 
 
 def test_an_interrupted_run_resumes(encoder_folder, passes, monkeypatch):
-    run = LatentEncoder._run
+    run = LatentEncoder.latents
 
     def failing(self, batch):
         if len(passes) == 6:
@@ -75,7 +75,7 @@ def test_an_interrupted_run_resumes(encoder_folder, passes, monkeypatch):
 
     with monkeypatch.context() as patched:
         patched.setattr(module, "_SHARD_ROWS", 1)
-        patched.setattr(LatentEncoder, "_run", failing)
+        patched.setattr(LatentEncoder, "latents", failing)
         with pytest.raises(RuntimeError, match="stopped"):
             extract(encoder_folder, token_budget=30)
     assert len(extract(encoder_folder)) == sum(passes) == len(TEXTS)

@@ -51,6 +51,11 @@ def test_extending(cli, inbox, monkeypatch, tmp_path):
     assert pd.read_csv("scored.csv").is_ood[1]
 
 
+def test_embeddings(cli, inbox):
+    assert follow("embeddings.md", cli)["pipeline"].predict(tiny.tickets(3)[0]).shape == (3,)
+    assert len(pd.read_parquet("scored.parquet").ood_score) == 300
+
+
 def test_getting_started_in_python(cli):
     assert follow("getting-started.md", cli, ["python"])["latents"].cls.shape == (2, 7, 768)
 

@@ -9,7 +9,7 @@ import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
 import latent_ood
-from latent_ood.latents import Latents
+from latent_ood.core.latents import Latents
 
 DEMO = Path(latent_ood.__file__).parent / "data" / "demo"
 TOPICS = {

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from latent_ood.backbone.module import LatentModule
     from latent_ood.backbone.settings import Backbone
-    from latent_ood.errors import LatentOODError
+    from latent_ood.core.errors import LatentOODError
+    from latent_ood.core.latents import Latents
     from latent_ood.guard import Guard, Verdict
-    from latent_ood.latents import Latents
 
 __all__ = ["Backbone", "Guard", "LatentModule", "LatentOODError", "Latents", "Verdict"]
 
@@ -17,8 +17,8 @@ _HOMES = {
     "Backbone": "backbone.settings",
     "Guard": "guard",
     "LatentModule": "backbone.module",
-    "LatentOODError": "errors",
-    "Latents": "latents",
+    "LatentOODError": "core.errors",
+    "Latents": "core.latents",
     "Verdict": "guard",
 }
 

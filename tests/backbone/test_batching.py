@@ -7,7 +7,7 @@ from latent_ood import LatentOODError
 from latent_ood.backbone.batching import Batcher, group
 from latent_ood.backbone.encoder import prefetched
 from latent_ood.backbone.finetune import grouped_batches
-from latent_ood.texts import MAX_CHARACTERS, checked_texts
+from latent_ood.core.texts import MAX_CHARACTERS, checked_texts
 
 LENGTHS = st.lists(st.integers(1, 300), min_size=1, max_size=200)
 

@@ -106,12 +106,12 @@ def test_a_models_own_code_runs_only_when_asked(folder, tmp_path, monkeypatch):
 @pytest.mark.parametrize("error", [torch.OutOfMemoryError(), RuntimeError("MPS backend out of memory")])
 def test_a_batch_that_exhausts_memory_is_halved(folder, monkeypatch, error):
     module, texts = LatentModule.from_pretrained(folder), tiny.sentences(tiny.OTHER, 30)
-    expected, run = module.extract(texts), LatentEncoder._run
+    expected, run = module.extract(texts), LatentEncoder.latents
 
     def cramped(self, batch):
         if batch.ids.numel() > 40:
             raise error
         return run(self, batch)
 
-    monkeypatch.setattr(LatentEncoder, "_run", cramped)
+    monkeypatch.setattr(LatentEncoder, "latents", cramped)
     torch.testing.assert_close(module.extract(texts).mean, expected.mean, atol=1e-5, rtol=0)

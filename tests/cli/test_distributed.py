@@ -11,7 +11,7 @@ import torch
 
 from latent_ood import Backbone, LatentModule
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.extraction import Extractor
+from latent_ood.encoders import CachedEncoder
 
 TWO = ["trainer.accelerator=cpu", "trainer.devices=2"]
 EVALUATE = ["evaluate", "logger=none", "layer_scan=false", "hydra.run.dir=run"]
@@ -21,7 +21,7 @@ def assert_each_row_once_and_right(folder):
     texts = [*tiny.tickets(300)[0], *tiny.sentences(tiny.OTHER, 60)]
     shards = [safetensors.torch.load_file(shard) for shard in Path("cache").rglob("*.safetensors")]
     assert len(shards) >= 2 and sum(len(shard["cls"]) for shard in shards) == len(set(texts))
-    shared = Extractor(Checkpoint.find(Backbone(folder)), Path("cache")).latents(texts)
+    shared = CachedEncoder(Checkpoint.find(Backbone(folder)), Path("cache")).encode(texts)
     torch.testing.assert_close(
         shared.tensors(), LatentModule.from_pretrained(folder).extract(texts).tensors(), atol=1e-4, rtol=0
     )

@@ -8,7 +8,7 @@ import tiny
 from omegaconf import OmegaConf
 from sklearn.metrics import roc_auc_score
 
-from latent_ood.cli.launch import CONF
+from latent_ood.core.conf import CONF
 
 QUIET = ["logger=none", "layer_scan=false", "hydra.run.dir=run"]
 COLUMNS = "detector aggregation pooling ood_train ood_test n_in n_out auroc aupr_out aupr_in fpr95 frr95 err"

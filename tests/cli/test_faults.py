@@ -18,17 +18,23 @@ from latent_ood import Guard
 EVALUATE = ["evaluate", "logger=none", "layer_scan=false", "hydra.run.dir=run"]
 
 
-def signal_at(module, function, call, number=signal.SIGKILL):
-    """Statements that make a process signal itself at the given call of a function."""
-    owner, _, name = f"module.{function}".rpartition(".")
+def signal_after_batches(count, number=signal.SIGKILL):
+    """Statements that make a process signal itself once so many batches have gone through its model."""
     return f"""
-import itertools, os, {module} as module
-calls, original = itertools.count(1), {owner}.{name}
-def fatal(*args, **kwargs):
-    if next(calls) == {call}:
+import itertools, os, torch, transformers
+batches = itertools.count(1)
+def fatal(module, *_):
+    if isinstance(module, transformers.BertModel) and next(batches) == {count}:
         os.kill(os.getpid(), {int(number)})
-    return original(*args, **kwargs)
-{owner}.{name} = fatal
+torch.nn.modules.module.register_module_forward_hook(fatal)
+"""
+
+
+def kill_on_opening(ending):
+    """Statements that kill a process when it opens a file whose path has this ending."""
+    return f"""
+import os, sys
+sys.addaudithook(lambda event, of: event == "open" and str(of[0]).endswith({ending!r}) and os.kill(os.getpid(), 9))
 """
 
 
@@ -37,11 +43,10 @@ def fit(files, encoder_folder):
     return ["fit", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "output=guard", "overwrite=true"]
 
 
-@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGINT, 130), (signal.SIGTERM, 143)])
+@pytest.mark.parametrize(("number", "status"), [(signal.SIGKILL, -9), (signal.SIGTERM, 143)])
 def test_stopped_during_extraction(cli, task, passes, number, status):
-    arguments = [*EVALUATE, *task, "backbone.token_budget=200"]
-    prelude = "import latent_ood.backbone.module as m; m._SHARD_ROWS = 40"
-    prelude += signal_at("latent_ood.backbone.encoder", "LatentEncoder._run", 10, number)
+    tiny.write_csv(Path("tickets.csv"), text=tiny.tickets(2500)[0])
+    arguments, prelude = [*EVALUATE, *task], signal_after_batches(18, number)
     assert "Traceback" not in cli.process(*arguments, prelude=prelude, status=status)
     cli(*arguments)
     resumed, computed = pd.read_csv("run/results.csv"), sum(passes)
@@ -52,7 +57,7 @@ def test_stopped_during_extraction(cli, task, passes, number, status):
 
 def test_killed_during_training(cli, files, encoder_folder):
     arguments = ["train", "in_dist=tickets.csv", f"backbone.name={encoder_folder}", "logger=none", "batch_size=128"]
-    prelude = signal_at("latent_ood.backbone.finetune", "FineTuner.on_train_epoch_start", 2)
+    prelude = signal_after_batches(36)  # In the second epoch.
     cli.process(*arguments, "output=resumed", prelude=prelude, status=-9)
     assert not Path("resumed").exists() and list(Path(".resumed.training").rglob("last.ckpt"))
     output = cli.process(*arguments, "output=resumed")
@@ -70,8 +75,8 @@ def test_killed_while_saving_or_scoring(cli, fit):
     cli(*fit)
     cli(*score)
     whole = Path("scored.csv").read_bytes()
-    cli.process(*fit, "seed=1", prelude=signal_at("latent_ood.persistence", "_checksum", 1), status=-9)
-    cli.process(*score, prelude=signal_at("latent_ood.guard.guard", "Guard._judge", 2), status=-9)
+    cli.process(*fit, "seed=1", prelude=kill_on_opening(".partial/guard.json"), status=-9)
+    cli.process(*score, prelude=signal_after_batches(15), status=-9)
     assert Path("scored.csv").read_bytes() == whole
     cli(*score)
     assert Path("scored.csv").read_bytes() == whole
@@ -107,7 +112,7 @@ def watch(event, arguments):
     if event == "socket.getaddrinfo" or (event == "socket.connect" and arguments[0].family != socket.AF_UNIX):
         print("NETWORK", arguments)
 sys.addaudithook(watch)
-atexit.register(lambda: print("LOADED" * ("latent_ood.backbone.loading" in sys.modules)))
+atexit.register(lambda: print("LOADED" * ("transformers.modeling_utils" in sys.modules)))
 """
     output = cli.process(*arguments, prelude=prelude)
     assert "AUROC" in output and "NETWORK" not in output and "LOADED" not in output

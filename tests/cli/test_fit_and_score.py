@@ -33,9 +33,11 @@ def test_every_row_comes_out_in_order_with_its_other_columns(cli, fitted):
 
 
 def test_drift_is_named_and_recalibration_absorbs_it(cli, fitted):
-    Path("shifted.txt").write_text("\n".join(f"{'rain snow ' * 20}{text}" for text in tiny.sentences(tiny.OTHER, 300)))
+    for seed, name in enumerate(("recent.txt", "shifted.txt")):
+        texts = tiny.sentences(tiny.OTHER, 300, seed)
+        Path(name).write_text("\n".join(f"{'rain snow ' * 20}{text}" for text in texts))
     assert "has drifted" in cli(*SCORE, "input=shifted.txt", "output=scored.jsonl")
-    cli("calibrate", "guard=guard", "input=shifted.txt", "output=moved")
+    cli("calibrate", "guard=guard", "input=recent.txt", "output=moved")
     assert "no more than chance" in cli("score", "guard=moved", "input=shifted.txt", "output=scored.jsonl")
 
 

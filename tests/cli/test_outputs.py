@@ -106,7 +106,7 @@ def test_what_the_first_release_wrote_opens_and_is_still_ours(cli, commands, tas
     shutil.copytree(RELEASED, "old")
     assert "mahalanobis" in cli("report", "runs=old/sweep")
     cli(*commands["fit"], "backbone.name=old/model", "output=old/guard", "overwrite=true")
-    assert Guard.load("old/guard").encoder.backbone.prefix == "translate : "
+    assert Guard.load("old/guard").encoder.checkpoint.backbone.prefix == "translate : "
     cli(*commands["train"], "output=old/model", "overwrite=true")
     cli("evaluate", "-m", *task, *QUIET, "hydra.sweep.dir=old/sweep")
 

@@ -8,7 +8,7 @@ import transformers
 from tiny import DEMO
 
 from latent_ood import Guard
-from latent_ood.texts import identity
+from latent_ood.core.texts import identity
 
 
 @pytest.fixture
@@ -38,7 +38,7 @@ def test_the_output_is_an_ordinary_model_that_later_commands_respect(cli, train)
     seen = set(json.loads(Path("model/training_record.json").read_text())["seen"])
     unseen = [text for text in tiny.tickets(300)[0] if identity(text) not in seen]
     guard = Guard.load("guard")
-    assert guard.state.calibration.tolist() == pytest.approx(sorted(v.ood_score for v in guard(unseen)), abs=1e-4)
+    assert guard.calibrated.calibration_.tolist() == pytest.approx(sorted(v.ood_score for v in guard(unseen)), abs=1e-4)
 
     weights = Path("model/model.safetensors").read_bytes()
     assert "overwrite=true" in cli.error(*train, "seed=1")
@@ -93,7 +93,7 @@ def test_a_model_that_is_worse_than_no_training_is_not_recommended(cli, train, e
 def test_later_commands_take_the_prompt_and_the_length_from_the_record(cli, train):
     cli(*train, "epochs=1", "backbone.prefix=translate : ", "backbone.max_length=9")
     cli("fit", "backbone.name=model", "in_dist=tickets.csv")
-    backbone = Guard.load("guard").encoder.backbone
+    backbone = Guard.load("guard").encoder.checkpoint.backbone
     assert (backbone.prefix, backbone.max_length) == ("translate : ", 9)
 
 

@@ -6,15 +6,14 @@ import pandas as pd
 import pytest
 
 from latent_ood import LatentOODError
-from latent_ood.cli import objects
-from latent_ood.cli.launch import CONF
 from latent_ood.data.sources import Library, Source
+from latent_ood.presets import named
 
 LONG = "one two three four five six seven eight nine ten"
 
 
 def preset(name, **changes):
-    return replace(objects.preset(CONF / "dataset" / f"{name}.yaml"), **changes)
+    return replace(named.source("in_dist", name), **changes)
 
 
 def save(path, **columns):

@@ -10,7 +10,9 @@ import torch
 from sklearn.metrics import roc_auc_score
 from torch.testing import assert_close
 
-from latent_ood import LatentOODError, Latents, persistence
+from latent_ood import LatentOODError, Latents
+from latent_ood.guard import format_1
+from latent_ood.storage import components
 
 COMBINED = [
     f"{name} aggregation={aggregation}"
@@ -87,8 +89,13 @@ def test_latents_of_another_backbone(fitted):
 
 
 def test_it_scores_the_same_after_saving(fitted, tmp_path):
-    persistence.write(tmp_path, {"detector": fitted})
-    assert_close(persistence.read(tmp_path)["detector"].score(TEST), fitted.score(TEST), rtol=1e-5, atol=1e-5)
+    components.write(tmp_path, {"detector": fitted})
+    assert_close(
+        components.read(tmp_path, format_1.migrated_guard)["detector"].score(TEST),
+        fitted.score(TEST),
+        rtol=1e-5,
+        atol=1e-5,
+    )
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

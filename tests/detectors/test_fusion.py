@@ -12,6 +12,8 @@ from sklearn.preprocessing import normalize
 
 from latent_ood import Latents
 from latent_ood.detectors import Fusion, neighbours
+from latent_ood.detectors.folds import out_of_fold
+from latent_ood.detectors.fusion.fusion import values_of
 
 REFERENCE, LABELS = tiny.latents(300, classes=6)
 REFERENCE = replace(REFERENCE, log_probability=None)
@@ -20,8 +22,8 @@ REFERENCE = replace(REFERENCE, log_probability=None)
 def test_the_views_equal_their_formulas(monkeypatch):
     monkeypatch.setattr(neighbours, "_BLOCK_VALUES", 20 * 128)
     test, y = tiny.latents(20, seed=1, classes=6)[0], LABELS.numpy()
-    views = Fusion().fit(REFERENCE, LABELS).views_
-    found = dict(zip(views.names_, views(test).T.numpy(), strict=True))
+    fusion = Fusion().fit(REFERENCE, LABELS)
+    found = dict(zip(fusion.weights(), values_of(fusion.views_, test).T.numpy(), strict=True))
 
     z, x = REFERENCE.cls[:, 2].numpy(), test.cls[:, 2].numpy()
     means = np.stack([z[y == label].mean(0) for label in range(6)])
@@ -41,7 +43,33 @@ def test_the_views_equal_their_formulas(monkeypatch):
 
 def test_one_text_alone_finds_the_same_neighbours():
     views, test = Fusion().fit(REFERENCE, LABELS).views_, tiny.latents(30, seed=1, classes=6)[0]
-    assert_allclose(torch.cat([views(row) for row in test.chunks(1)]), views(test), rtol=1e-4, atol=1e-3)
+    alone = torch.cat([values_of(views, row) for row in test.chunks(1)])
+    assert_allclose(alone, values_of(views, test), rtol=1e-4, atol=1e-3)
+
+
+def test_the_weights_follow_the_manuals_formula():
+    weights = Fusion().fit(REFERENCE, LABELS).weights()
+    spectrum = np.linalg.eigvalsh(np.cov(normalize(REFERENCE.mean[:, -1]).T))
+    rank = spectrum.sum() ** 2 / (spectrum**2).sum()
+    rho = rank / (rank + 20)
+    kappa = max(4 / 7, 0.85 * rho)
+    gaussians = (1 - 0.7 * rho) * (1 - 0.75 * kappa)
+    classes = 0.45 * kappa * (1 - gaussians)
+    rest = 1 - gaussians - classes
+    shares = {"neighbours, last": 0.6 * rest, "neighbours, joint": 0.4 * rest}
+    shares |= {"relative Mahalanobis": classes / 2, "kernel ridge": classes / 2}
+    unit = (weights["mean 3"] - weights["mean 2"]) / (0.2 * gaussians)
+    assert {name: weights[name] / unit for name in shares} == pytest.approx(shares, rel=1e-3)
+
+
+def test_no_row_is_scored_by_a_fit_that_saw_it():
+    numbered, order = Latents.of_vectors(torch.arange(10.0)[:, None]), torch.arange(10).flip(0)
+
+    def fit(rows):
+        return lambda latents: torch.stack([latents.mean[:, 0, 0], torch.isin(latents.mean[:, 0, 0], rows)], dim=1)
+
+    rows, seen = out_of_fold(fit, numbered, order, order.split(3)).T
+    assert rows.tolist() == order.tolist() and not seen.any()
 
 
 def test_class_views_count_only_where_there_are_several_classes():

@@ -11,6 +11,7 @@ from sklearn.preprocessing import normalize
 
 from latent_ood import Latents
 from latent_ood.detectors import Fusion
+from latent_ood.detectors.fusion.fusion import values_of
 
 WIDTH, CLASSES = 48, 6
 
@@ -60,9 +61,9 @@ def oracle(reference, y, test, landmarks):
 def test_each_view_equals_its_oracle(rows):
     reference, labels = templated(rows, 1)
     test = Latents.concatenate([templated(100, 2)[0], templated(100, 3, outside=True)[0]])
-    views = Fusion().fit(reference, labels).views_
-    expected = oracle(reference, labels, test, views.landmarks_.double().numpy())
-    assert list(expected) == views.names_
-    for (name, values), found in zip(expected.items(), views(test).T, strict=True):
+    fusion = Fusion().fit(reference, labels)
+    expected = oracle(reference, labels, test, fusion.views_[-1].landmarks_.double().numpy())
+    assert list(expected) == list(fusion.weights())
+    for (name, values), found in zip(expected.items(), values_of(fusion.views_, test).T, strict=True):
         assert_allclose(found, values, atol=5e-3 * values.std(), err_msg=name)
     assert roc_auc_score([0] * 100 + [1] * 100, expected["kernel ridge"]) > 0.99

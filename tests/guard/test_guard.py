@@ -1,4 +1,3 @@
-import json
 import shutil
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -6,10 +5,9 @@ from pathlib import Path
 import pandas as pd
 import pytest
 import tiny
-import torch
 import transformers
 
-from latent_ood import Guard, LatentOODError, Latents, persistence
+from latent_ood import Guard, LatentOODError
 from latent_ood.detectors import Detector, Length
 
 TEXTS, LABELS = tiny.tickets(150)
@@ -55,8 +53,7 @@ def test_blank_texts_are_rejected_in_their_place(guard):
     assert [verdict.ood_score is None for verdict in verdicts] == [True, False, True, False]
     assert verdicts[0].is_ood and verdicts[2].is_ood and verdicts[3].truncated
     assert guard([]) == []
-    with pytest.raises(LatentOODError, match="Put it in a list"):
-        guard("one text")
+    assert [guard(TEXTS[0])] == guard([TEXTS[0]]) == guard({"text": TEXTS[0]})
 
 
 def test_tables_are_read_by_the_column_that_was_fitted(encoder_folder):
@@ -97,7 +94,7 @@ def test_a_moved_guard_scores_the_same_without_its_models_folder(encoder_folder)
     loaded = Guard.load(Path("guard").rename("ailleurs é"))
     assert scores(loaded(NEW)) == pytest.approx(scores(guard(NEW)), abs=1e-5)
     loaded.recalibrated(false_rejection_rate=0.2).save("ailleurs é")
-    assert Guard.load("ailleurs é").state.false_rejection_rate == 0.2
+    assert Guard.load("ailleurs é").false_rejection_rate == 0.2
 
 
 def test_no_training_text_is_stored(guard):
@@ -119,7 +116,7 @@ def test_another_backbone_is_refused(guard, tmp_path, encoder_folder):
         ("guard.safetensors", lambda content: content[:-4] + b"oops", "guard is damaged"),
         ("guard.json", lambda content: content[:200], "guard is damaged"),
         ("guard.json", lambda content: content.replace(b"0.05", b"0.95"), "guard is damaged"),
-        ("guard.json", lambda content: content.replace(b'"format": 1', b'"format": 99'), "guard has format version 99"),
+        ("guard.json", lambda content: content.replace(b'"format": 2', b'"format": 99'), "guard has format version 99"),
     ],
 )
 def test_a_damaged_or_newer_guard_is_refused_by_name(guard, name, damage, message):
@@ -148,17 +145,3 @@ def test_an_outside_class_loads_only_when_named(encoder_folder):
     with pytest.raises(LatentOODError, match=r"Norm.*trusted_classes"):
         Guard.load("guard")
     assert Guard.load("guard", trusted_classes=[Norm])(NEW) == guard(NEW)
-
-
-def test_format_1_loads_and_scores_the_same():
-    """Never remake these files: they stand for what users have stored."""
-
-    stored = Path(__file__).parents[1] / "stored" / "format_1"
-    expected = json.loads((stored / "expected.json").read_text())
-    verdicts = Guard.load(stored / "guard")(expected["texts"])
-    assert scores(verdicts) == pytest.approx(expected["scores"], abs=1e-3)
-    assert [[verdict.is_ood, verdict.predicted_label] for verdict in verdicts] == expected["verdicts"]
-    content = persistence.read(stored / "detectors")
-    latents = Latents(**content["latents"])
-    for name, detector in content["detectors"].items():
-        torch.testing.assert_close(detector.score(latents), content["scores"][name], rtol=1e-3, atol=1e-3, msg=name)

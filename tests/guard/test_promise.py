@@ -8,8 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latent_ood import Guard, LatentOODError
-from latent_ood.conformal import most_rejections, p_values, rows_needed
-from latent_ood.detectors import KNN
+from latent_ood.calibration.conformal import most_rejections, p_values, rows_needed
 
 
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=120), st.sampled_from([0.01, 0.05, 0.1]))
@@ -22,14 +21,14 @@ def test_of_exchangeable_scores_at_most_the_rate_is_rejected(values, rate):
     assert rejected <= rate * len(scores) + 1e-9
 
 
-def test_the_rate_is_kept_and_not_wasted_when_texts_repeat(encoder_folder):
-    """Nearest neighbours would find every repeated calibration text at distance zero."""
+@pytest.mark.parametrize("detector", ["fusion", "knn"])
+def test_the_rate_is_kept_and_not_wasted_when_texts_repeat(encoder_folder, detector):
+    """Nearest neighbours, fusion's too, would find every repeated calibration text at distance zero."""
     rates = {0.01: [], 0.05: [], 0.1: []}
     for seed in range(8):
-        texts, _ = tiny.tickets(600, seed)
-        guard = Guard.fit(
-            texts * 3 + [text.upper() for text in texts], backbone=encoder_folder, detector=KNN(), seed=seed
-        )
+        texts, labels = tiny.tickets(600, seed)
+        repeated = texts * 3 + [text.upper() for text in texts]
+        guard = Guard.fit(repeated, labels * 4, backbone=encoder_folder, detector=detector, seed=seed)
         chances = np.array([verdict.p_value for verdict in guard(tiny.tickets(600, seed + 100)[0])])
         for rate, found in rates.items():
             found.append((chances <= rate).mean())
@@ -51,7 +50,7 @@ def test_a_classifier_trained_elsewhere_asks_for_rows_that_it_has_not_seen(class
     with pytest.raises(LatentOODError, match="calibration=<file>"):
         Guard.fit(texts, labels, backbone=classifier_folder)
     guard = Guard.fit(texts, labels, backbone=classifier_folder, calibration=tiny.tickets(30, seed=1)[0])
-    assert (len(guard.state.calibration), len(guard.state.explainer.rows_)) == (30, 100)
+    assert (len(guard.calibrated.calibration_), len(guard.calibrated.reference_)) == (30, 100)
 
 
 def test_recalibration_needs_no_refit_and_skips_rows_that_were_fitted(encoder_folder):
@@ -64,7 +63,7 @@ def test_recalibration_needs_no_refit_and_skips_rows_that_were_fitted(encoder_fo
     expected = [(1 + (calibration >= verdict.ood_score).sum()) / 101 for verdict in after]
     assert [verdict.p_value for verdict in after] == pytest.approx(expected)
     assert [verdict.is_ood for verdict in after] == [chance <= 0.1 for chance in expected]
-    assert len(guard.recalibrated(texts).state.calibration) == 20
+    assert len(guard.recalibrated(texts).calibrated.calibration_) == 20
 
 
 def test_the_drift_bound_equals_a_simulation():

@@ -5,11 +5,13 @@ from typing import Self
 
 from torch import Tensor
 
-from latent_ood.component import Component
+from latent_ood.core.component import Component
 
 
-class Aggregation(Component):
+class Aggregation(Component, kind="aggregation"):
     """Maps states [texts, L, width], of layers 1 to L, to vectors [texts, width]."""
+
+    config_group = "aggregation"
 
     @property
     def needs_ood(self) -> bool:
@@ -26,14 +28,14 @@ class Aggregation(Component):
         raise NotImplementedError
 
 
-class Mean(Aggregation):
+class Mean(Aggregation, kind="mean"):
     """z = (1/L) Σ_l h_l (Colombo et al. 2022)."""
 
     def __call__(self, states: Tensor) -> Tensor:
         return states.mean(1)
 
 
-class Last(Aggregation):
+class Last(Aggregation, kind="last"):
     """z = h_L."""
 
     def __call__(self, states: Tensor) -> Tensor:

@@ -1,13 +1,14 @@
 """The paper's exponential aggregation."""
 
 from collections.abc import Sequence
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
 from latent_ood.aggregation.base import Aggregation
-from latent_ood.errors import LatentOODError, number
+from latent_ood.core.checks import Positive
+from latent_ood.core.errors import LatentOODError
 
 _GRID = (0.001, 0.003, 0.01, 0.02, 0.04, 0.07, 0.1, 0.15, 0.2, 0.25, 0.32)
 # Covariance shrinkage takes fourth powers, and float64 ends near exp(709).
@@ -18,15 +19,17 @@ class AlphaOverflowError(LatentOODError):
     pass
 
 
-class Exponential(Aggregation):
+class Exponential(Aggregation, kind="exponential"):
     """z_i = (1/L) Σ_l expm1(α l h_l,i) (Marey and Saban).
 
     The paper has exp. The constant changes no distance, and keeping it would lose the digits of a small α.
     `alpha="auto"` lets the detector choose among values across the paper's range.
     """
 
-    def __init__(self, *, alpha: float | str = 0.236) -> None:
-        self.alpha = alpha if alpha == "auto" else number("aggregation.alpha (or 'auto')", alpha)
+    alpha: Positive | Literal["auto"]
+
+    def __init__(self, *, alpha: float | Literal["auto"] = 0.236) -> None:
+        self.alpha = alpha
 
     @property
     def needs_ood(self) -> bool:

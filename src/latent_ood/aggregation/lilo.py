@@ -1,15 +1,15 @@
 """The paper's learnt linear aggregation."""
 
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
 from latent_ood.aggregation.base import Aggregation
-from latent_ood.errors import LatentOODError, choice
+from latent_ood.core.errors import LatentOODError
 
 
-class Lilo(Aggregation):
+class Lilo(Aggregation, kind="lilo"):
     """z = Eᵀa, where E holds the layers scaled to unit length (Marey and Saban).
 
     The unit vector a minimises the mean squared distances within the reference and within the OOD-train set,
@@ -18,8 +18,12 @@ class Lilo(Aggregation):
     Fitting costs O(rows · L² · width).
     """
 
-    def __init__(self, *, objective: str = "derived") -> None:
-        self.objective = choice("aggregation.objective", objective, ("derived", "printed"))
+    objective: Literal["derived", "printed"]
+    weights_: Tensor | None = None
+    """[L]: the vector a."""
+
+    def __init__(self, *, objective: Literal["derived", "printed"] = "derived") -> None:
+        self.objective = objective
 
     @property
     def needs_ood(self) -> bool:
@@ -34,11 +38,11 @@ class Lilo(Aggregation):
         if self.objective == "derived":
             objective -= mean_in @ mean_in.T + mean_out @ mean_out.T
         weights = torch.linalg.eigh(objective).eigenvectors[:, 0]
-        self.weights_ = (weights * weights[weights.abs().argmax()].sign()).float()
+        self.weights_ = (weights * weights[weights.abs().argmax()].sign()).to(reference.dtype)
         return self
 
     def __call__(self, states: Tensor) -> Tensor:
-        if not hasattr(self, "weights_"):
+        if self.weights_ is None:
             raise LatentOODError("LiLO has no weights yet: call fit first.")
         return ((self.weights_ / states.norm(dim=2).clamp(min=1e-12))[:, None] @ states)[:, 0]
 

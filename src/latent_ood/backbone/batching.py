@@ -10,8 +10,8 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_ood.errors import LatentOODError
-from latent_ood.texts import Text, parts
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import Text, parts
 
 # Texts are tokenised this many at a time, which bounds memory and lets the model start early.
 WINDOW = 4096
@@ -87,7 +87,7 @@ class Batcher:
             ids, cut = self.tokenize([parts(texts[row])[0] for row in window])
             lengths, targets = list(map(len, ids)), None
             if not isinstance(texts[0], str):
-                targets, cut_targets = self.tokenize([texts[row][1] for row in window], targets=True)
+                targets, cut_targets = self.tokenize([parts(texts[row])[1] for row in window], targets=True)
                 cut = [source or target for source, target in zip(cut, cut_targets, strict=True)]
                 lengths = [max(length, len(target)) for length, target in zip(lengths, targets, strict=True)]
             for members in group(lengths, budget):

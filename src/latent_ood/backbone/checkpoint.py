@@ -8,7 +8,7 @@ from typing import Any
 
 from latent_ood.backbone import history, model_files
 from latent_ood.backbone.settings import Backbone
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 
 _BORROWED_CODE = "code"
 

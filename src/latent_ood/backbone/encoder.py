@@ -14,10 +14,11 @@ from latent_ood.backbone.batching import Batch, Batcher
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.loading import last_layer_of_head, load_for_inference, load_tokenizer, token_limit
 from latent_ood.backbone.translation import Translator
-from latent_ood.errors import LatentOODError
-from latent_ood.kernels import PackedLinear, pack_linear_layers
-from latent_ood.latents import Latents
-from latent_ood.texts import Text
+from latent_ood.compute.devices import survive_forks
+from latent_ood.compute.layers import pack_linear_layers
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents
+from latent_ood.core.texts import Text
 
 # A CPU is fastest when a batch's activations stay in its caches; a GPU, when it has much to do at once.
 _CPU_BUDGET, _GPU_BUDGET = 1024, 32768
@@ -26,6 +27,7 @@ _CPU_BUDGET, _GPU_BUDGET = 1024, 32768
 class LatentEncoder(nn.Module):
     def __init__(self, checkpoint: Checkpoint) -> None:
         super().__init__()
+        survive_forks()
         self.checkpoint, self.backbone = checkpoint, checkpoint.backbone
         tokenizer = load_tokenizer(checkpoint)
         self.model = load_for_inference(checkpoint, tokenizer)
@@ -49,9 +51,7 @@ class LatentEncoder(nn.Module):
         return self.model.get_encoder() if self.model.config.is_encoder_decoder else self.model.base_model
 
     def place(self, device: torch.device) -> "LatentEncoder":
-        """Move to the device on which it will run from now on. Weights packed for a CPU stay there."""
-        if any(isinstance(module, PackedLinear) for module in self.modules()):
-            return self
+        """Move to the device on which it will run from now on, and pack its weights if that is a CPU."""
         self.to(device)
         if self.backbone.precision == "float32":
             pack_linear_layers(self._blocks()[: self.backbone.depth])
@@ -81,7 +81,7 @@ class LatentEncoder(nn.Module):
         """The batch's latents, on the CPU. One that exhausts a GPU's memory is halved, as later ones are."""
         if len(batch) == 1 or batch.ids.numel() <= (self._most_tokens or batch.ids.numel()):
             try:
-                return self._checked(self._run(batch).to("cpu"))
+                return self._checked(self.latents(batch).to("cpu"))
             except RuntimeError as error:
                 # Apple's MPS has no error class of its own for this.
                 if not isinstance(error, torch.OutOfMemoryError) and "out of memory" not in str(error):
@@ -92,7 +92,8 @@ class LatentEncoder(nn.Module):
         half = len(batch) // 2
         return Latents.concatenate([self(batch[:half]), self(batch[half:])])
 
-    def _run(self, batch: Batch) -> Latents:
+    def latents(self, batch: Batch) -> Latents:
+        """The same with no checks, on the model's device: the function that `torch.export` traces."""
         mask, precision = batch.mask, self.backbone.precision
         summary = batch.lengths - 1 if self.causal else torch.zeros_like(batch.lengths)
         depth = self.backbone.depth if self.checkpoint.stops_early else None
@@ -135,7 +136,7 @@ class LatentEncoder(nn.Module):
     def _head_input(record: hooks.Recording) -> Tensor | None:
         states = record.head_input
         if states is not None and states.ndim == 3:  # A causal model's head reads every token.
-            states = states[torch.arange(len(states), device=states.device), record.summary]
+            states = states[torch.arange(states.shape[0], device=states.device), record.summary]
         return None if states is None else states.float()
 
     def _checked(self, latents: Latents) -> Latents:

@@ -26,10 +26,12 @@ from latent_ood.backbone.loading import (
 )
 from latent_ood.backbone.losses import Loss
 from latent_ood.backbone.trainers import quiet_trainer
-from latent_ood.errors import LatentOODError, number, whole
-from latent_ood.kernels import best_device, speed_up_training
+from latent_ood.compute.devices import best_device
+from latent_ood.compute.layers import speed_up_training
+from latent_ood.core.checks import Count, Positive, Share, check_fields
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.progress import progress_bar
 from latent_ood.metrics import classification_metrics
-from latent_ood.progress import progress_bar
 
 log = logging.getLogger(__name__)
 
@@ -43,22 +45,16 @@ Labelled = tuple[Sequence[str], Sequence[int]]
 
 @dataclass(frozen=True)
 class Recipe:
-    epochs: int = 3
-    batch_size: int = 32
-    learning_rate: float | None = None
-    head_learning_rate: float = 1e-3
-    weight_decay: float = 0.01
-    warmup: float = 0.1
-    patience: int = 2
+    epochs: Count = 3
+    batch_size: Count = 32
+    learning_rate: Positive | None = None
+    head_learning_rate: Positive = 1e-3
+    weight_decay: Share = 0.01
+    warmup: Share = 0.1
+    patience: Count = 2
 
     def __post_init__(self) -> None:
-        for name in ("epochs", "batch_size", "patience"):
-            whole(name, getattr(self, name))
-        number("head_learning_rate", self.head_learning_rate)
-        if self.learning_rate is not None:
-            number("learning_rate", self.learning_rate)
-        for name in ("weight_decay", "warmup"):
-            number(name, getattr(self, name), 0, 1, closed=True)
+        check_fields(self)
 
 
 def grouped_batches(lengths: Sequence[int], batch_size: int, seed: Sequence[int]) -> list[list[int]]:

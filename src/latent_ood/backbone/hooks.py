@@ -4,7 +4,7 @@ Hooks stay on the model and write to the calling thread's `Recording`, so thread
 """
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from typing import Any
@@ -15,7 +15,7 @@ from transformers import AttentionInterface, AttentionMaskInterface
 from transformers.integrations.sdpa_attention import sdpa_attention_forward
 from transformers.masking_utils import sdpa_mask
 
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 
 ATTENTION = "latent_ood_sdpa"
 
@@ -35,7 +35,7 @@ class AttentionCall:
         texts, heads, queries, width = self.query.shape
 
         def picked(values: Tensor) -> Tensor:
-            return values.expand(texts, -1, queries, -1).take_along_dim(positions[:, None, :, None], dim=2)
+            return _at(values.expand(texts, -1, queries, -1), positions)
 
         key = self.key.float()
         if key.shape[1] != heads:
@@ -49,10 +49,15 @@ class AttentionCall:
         return logits.softmax(-1)
 
 
+def _at(values: Tensor, positions: Tensor) -> Tensor:
+    """The rows of `values` [texts, heads, tokens, width] at `positions`. `take_along_dim` would fix export's sizes."""
+    return values.gather(2, positions[:, None, :, None].expand(-1, values.shape[1], -1, values.shape[3]))
+
+
 def attention_rows(caught: AttentionCall | Tensor, positions: Tensor) -> Tensor:
     """Attention [texts, rows, keys] from `positions` [texts, rows], averaged over heads."""
     if isinstance(caught, Tensor):
-        return caught.float().take_along_dim(positions[:, None, :, None], dim=2).mean(1)
+        return _at(caught.float(), positions).mean(1)
     return caught.rows(positions).mean(1)
 
 
@@ -80,9 +85,10 @@ class Recording:
     def pool(self, states: Tensor) -> None:
         if states.shape[:2] != self.mask.shape:
             raise LatentOODError(f"The model {self.model!r} is not supported: its layers keep no state per token.")
-        # Both poolings are weighted sums over tokens. `out=` keeps autocast from lowering their precision.
-        pooled = self._weights.new_empty(len(states), 2, states.shape[2])
-        self.pooled.append(torch.bmm(self._weights, states.float(), out=pooled))
+        # Both poolings are weighted sums over tokens, whose precision autocast must not lower.
+        device = states.device.type
+        with torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext():
+            self.pooled.append(torch.bmm(self._weights, states.float()))
         if self.depth is not None and len(self.pooled) > self.depth:
             raise _DeepEnoughError
 

@@ -11,7 +11,7 @@ from transformers import AutoTokenizer
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.hooks import ATTENTION
 from latent_ood.backbone.settings import DEFAULT_MAX_LENGTH
-from latent_ood.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line
 
 
 @contextmanager

@@ -4,7 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, normalize, one_hot
 
-from latent_ood.errors import number
+from latent_ood.core.checks import Positive, Share, checked
 
 
 class Loss(nn.Module):
@@ -42,7 +42,7 @@ class CosineMargin(Loss):
 
     def __init__(self, *, scale: float = 16, margin: float = 0.35) -> None:
         super().__init__()
-        self.scale, self.margin = number("loss.scale", scale), number("loss.margin", margin, 0, 1, closed=True)
+        self.scale, self.margin = checked("loss.scale", scale, Positive), checked("loss.margin", margin, Share)
 
     @torch.no_grad()
     def start(self, head: nn.Linear, features: Tensor, labels: Tensor) -> None:

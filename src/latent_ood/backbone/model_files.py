@@ -10,7 +10,7 @@ from typing import Any
 
 import xxhash
 
-from latent_ood.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.storage.files import checksum
 
 _SETTINGS = (
@@ -123,10 +123,17 @@ def borrowed_code(folder: Path) -> dict[str, Path]:
     return found
 
 
+def names_own_code(folder: Path) -> bool:
+    return any(_auto_maps(folder))
+
+
+def _auto_maps(folder: Path) -> list[Any]:
+    return [read_json(folder / name).get("auto_map") for name in ("config.json", "tokenizer_config.json")]
+
+
 def _code_references(folder: Path) -> list[tuple[str, str]]:
     """The repository and module of each `owner/name--module.Class` in an `auto_map`."""
-    maps = [read_json(folder / name).get("auto_map") for name in ("config.json", "tokenizer_config.json")]
-    return re.findall(r'"([\w.-]+/[\w.-]+?)--(\w+)\.\w+"', json.dumps(maps))
+    return re.findall(r'"([\w.-]+/[\w.-]+?)--(\w+)\.\w+"', json.dumps(_auto_maps(folder)))
 
 
 def _unavailable(name: str, error: Exception) -> UnavailableModelError:

@@ -15,12 +15,12 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
 from latent_ood.backbone.settings import Backbone
 from latent_ood.backbone.trainers import quiet_trainer
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents
+from latent_ood.core.progress import progress_bar
+from latent_ood.core.texts import Text, Vector, checked_texts
 from latent_ood.data.frames import python_column
-from latent_ood.errors import LatentOODError
-from latent_ood.latents import Latents
-from latent_ood.progress import progress_bar
 from latent_ood.storage.cache import LatentCache
-from latent_ood.texts import Text, checked_texts
 
 _SHARD_ROWS, _SHARD_SECONDS = 1024, 10
 
@@ -42,14 +42,17 @@ class LatentModule(LightningModule):
     def from_pretrained(
         cls, name: str | Path, *, trainer: Mapping[str, Any] | None = None, **settings: Any
     ) -> "LatentModule":
-        """`settings` are those of `Backbone`, and `trainer` holds arguments of Lightning's `Trainer`."""
-        return cls(LatentEncoder(Checkpoint.find(Backbone(str(name), **settings))), trainer)
+        """`name` is a preset, a hub id or a folder, `settings` are those of `Backbone`, and `trainer` holds
+        arguments of Lightning's `Trainer`."""
+        return cls(LatentEncoder(Checkpoint.find(Backbone.named(name, **settings))), trainer)
 
     def extract(self, texts: Iterable[Any]) -> Latents:
         """The latents of texts, or of (source, translation) pairs, in their order."""
         rows = checked_texts(texts if isinstance(texts, str) else python_column(texts, "texts"))
         if not rows:
             raise LatentOODError("There are no texts to extract latents from.")
+        if any(isinstance(row, Vector) for row in rows):
+            raise LatentOODError("Expected texts, and got vectors. Latents.of_vectors takes those.")
         collector = _Collector()
         with self._predictor(collector) as trainer:
             if trainer.world_size == 1:

@@ -17,3 +17,12 @@ def is_helper_rank(trainer: Mapping[str, Any] | None) -> bool:
     """Whether this process was started only to share the model's work with the first one."""
     rank = os.environ.get("RANK") or os.environ.get("SLURM_PROCID") or os.environ.get("LOCAL_RANK") or 0
     return is_started_by_a_cluster(trainer) and int(rank) > 0
+
+
+class HelperRankDone(Exception):
+    """This process has done its share of the model's work. The first rank does the rest of the job alone."""
+
+
+def end_if_helper_rank(trainer: Mapping[str, Any] | None) -> None:
+    if is_helper_rank(trainer):
+        raise HelperRankDone

@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from latent_ood.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line
 
 FILE = "training_record.json"
 FORMAT = 1

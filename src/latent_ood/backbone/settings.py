@@ -1,12 +1,15 @@
 """Which model to run, and how."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from latent_ood.errors import LatentOODError, choice, flag, optional_whole, whole
+from pydantic import Field
 
-DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
+from latent_ood.core.checks import Count, check_fields, require_known
+from latent_ood.core.conf import presets_of, read_yaml
+
 DEFAULT_MAX_LENGTH = 512
 # These say where the model is or how fast it runs; every other setting changes the latents.
 _NOT_IN_KEY = ("name", "revision", "token_budget", "trust_remote_code")
@@ -14,14 +17,14 @@ _NOT_IN_KEY = ("name", "revision", "token_budget", "trust_remote_code")
 
 @dataclass(frozen=True)
 class Backbone:
-    name: str
+    name: Annotated[str, Field(min_length=1, description="a hub id or a model folder")]
     """A hub id or a model folder."""
     revision: str | None = None
-    max_length: int | None = None
+    max_length: Count | None = None
     """Tokens kept. None: as the model was trained; else 512, or its own limit if that is lower."""
-    depth: int | None = None
+    depth: Count | None = None
     """Layers run. With fewer than all, there are no logits."""
-    precision: str = "float32"
+    precision: Literal["float32", "bfloat16", "float16"] = "float32"
     prefix: str | None = None
     """A prompt put before every text. None: the one that the model was trained with, if any."""
     encoder_only: bool = False
@@ -32,7 +35,7 @@ class Backbone:
     """Whether the prefix's tokens count in the cross-attention distribution."""
     count_end: bool = True
     """Whether the source's end token does."""
-    token_budget: int | None = None
+    token_budget: Count | None = None
     """Padded tokens in a batch. None: what suits the device."""
     trust_remote_code: bool = False
     source_language: str | None = None
@@ -40,18 +43,19 @@ class Backbone:
     target_language: str | None = None
 
     def __post_init__(self) -> None:
-        if not isinstance(self.name, str | Path) or not str(self.name):
-            raise LatentOODError(f"backbone.name must be a hub id or a model folder, not {self.name!r}.")
-        object.__setattr__(self, "name", str(self.name))
-        for name in ("prefix", "source_language", "target_language"):
-            if not isinstance(getattr(self, name), str | None):
-                raise LatentOODError(f"backbone.{name} must be a text, not {getattr(self, name)!r}.")
-        for name in ("max_length", "depth", "token_budget"):
-            optional_whole(f"backbone.{name}", getattr(self, name))
-        for name in ("encoder_only", "count_prompt", "count_end", "trust_remote_code"):
-            flag(f"backbone.{name}", getattr(self, name))
-        choice("backbone.precision", self.precision, ("float32", "bfloat16", "float16"))
-        whole("backbone.attention_layer", self.attention_layer, least=-1000)
+        if isinstance(self.name, Path):
+            object.__setattr__(self, "name", str(self.name))
+        check_fields(self, "backbone.")
+
+    @classmethod
+    def named(cls, name: str | Path, **settings: Any) -> "Backbone":
+        """A preset of conf/backbone/, a hub id or a folder. A folder wins over a preset of the same name."""
+        require_known(settings, [field.name for field in fields(cls)], "backbone")
+        presets, own = presets_of("backbone"), {"name": name}
+        if isinstance(name, str) and name in presets.keys() - {"base"} and not Path(name).is_dir():
+            own = {key: value for key, value in read_yaml(presets[name]).items() if key != "defaults"}
+        given: dict[str, Any] = own | settings
+        return cls(**given)
 
     def cache_key(self, fingerprint: str) -> str:
         settings = {name: value for name, value in asdict(self).items() if name not in _NOT_IN_KEY}

@@ -14,7 +14,7 @@ from pytorch_lightning.utilities.exceptions import MisconfigurationException
 from torch.multiprocessing import ProcessExitedException, ProcessRaisedException, active_children
 
 from latent_ood.backbone.ranks import is_started_by_a_cluster
-from latent_ood.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line
 
 _DEFAULTS: dict[str, Any] = {
     "accelerator": "auto",

@@ -9,7 +9,7 @@ from latent_ood.backbone import hooks
 from latent_ood.backbone.batching import IGNORED, Batch, Batcher
 from latent_ood.backbone.loading import quiet_transformers
 from latent_ood.backbone.settings import Backbone
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 
 
 class Translator:

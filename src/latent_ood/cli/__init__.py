@@ -8,7 +8,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from latent_ood.errors import LatentOODError, suggestion
+from latent_ood.core.errors import LatentOODError, suggestion
 
 COMMANDS = {
     "evaluate": "fit one detector and measure it; -m sweeps",

@@ -8,7 +8,7 @@ from hydra.experimental.callback import Callback
 from hydra.types import RunMode
 from omegaconf import DictConfig
 
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 

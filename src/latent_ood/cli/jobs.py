@@ -3,7 +3,7 @@
 import sys
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from hydra.utils import get_class
 from omegaconf import DictConfig
@@ -13,21 +13,24 @@ from latent_ood.cli import objects
 from latent_ood.cli.folders import in_sweep, job_folder, sweep_folder
 from latent_ood.cli.objects import path, plain
 from latent_ood.cli.sweeps import job_overrides
+from latent_ood.compute.devices import best_device, chosen_device
+from latent_ood.core.checks import checked
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.data.tables import rereadable
-from latent_ood.errors import LatentOODError, choice, first_line, flag
+from latent_ood.guard import Guard, files
+from latent_ood.presets import named
 from latent_ood.storage import cache as latent_cache
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 
-if TYPE_CHECKING:
-    from latent_ood.guard import Guard
-
 
 def evaluate(config: DictConfig, sweep: str) -> float:
-    detector, checkpoint = objects.detector(config), objects.checkpoint(config)
-    selection = objects.selection(config, checkpoint.translates)
+    detector = objects.detector(config)
+    selection, encoder = objects.rows_and_encoder(config)
     if config.ood_test is not None:
         ood_test = objects.names(config.ood_test)
+    elif not encoder.reads_texts:  # The presets hold texts.
+        ood_test = []
     else:
         ood_test = [
             name for name in selection.source.ood_test if name != selection.source.name and not selection.ood_flags
@@ -36,27 +39,27 @@ def evaluate(config: DictConfig, sweep: str) -> float:
     ood_train = objects.optional_source(config, "ood_train")
 
     from latent_ood.reporting import dashboard, report, tables
-    from latent_ood.reporting.runs import METRICS, Study
+    from latent_ood.reporting.runs import Metric, Study
     from latent_ood.workflows.evaluate import Evaluation, Method
 
-    objective = choice("objective", config.objective, METRICS)
+    objective = checked("objective", config.objective, Metric)
     board = dashboard.Dashboard(**plain(config.logger))
     evaluation = Evaluation(
         selection,
-        checkpoint,
+        encoder,
         Method(detector, *objects.detector_names(config)),
+        best_device(plain(config.trainer)),
         sources,
         ood_train,
         config.max_train,
         config.max_test,
-        flag("layer_scan", config.layer_scan),
-        plain(config.trainer),
+        checked("layer_scan", config.layer_scan, bool),
     )
     folder = job_folder()
     with _claimed(Output(folder, kinds.RESULTS), config):
         if not in_sweep():
             Output(folder, kinds.REPORT).check()
-        run = evaluation.run(selection.library.cache_root)
+        run = evaluation.run()
         run.about.update(sweep=sweep, overrides=job_overrides())
         run.write(folder)
     if in_sweep():
@@ -86,7 +89,7 @@ def report(config: DictConfig, _: str) -> None:
 
 
 def train(config: DictConfig, sweep: str) -> float | None:
-    checkpoint, selection = objects.checkpoint(config), objects.selection(config, translates=False)
+    checkpoint, selection = objects.checkpoint(config), objects.selection(config)
 
     from latent_ood.backbone.finetune import Recipe
     from latent_ood.backbone.losses import Loss
@@ -95,7 +98,7 @@ def train(config: DictConfig, sweep: str) -> float | None:
 
     recipe = Recipe(**{field.name: config[field.name] for field in fields(Recipe)})
     output, trainer = Output(path(config, "output"), kinds.MODEL), plain(config.trainer)
-    loss = objects.instance("loss", plain(config.loss), Loss)
+    loss = named.instance("loss", plain(config.loss), Loss)
     training = Training(selection, checkpoint, recipe, loss, output, config.max_train, config.max_test, trainer)
     board = Dashboard(mode="disabled") if is_helper_rank(trainer) else Dashboard(**plain(config.logger))
     group = f"sweep-{sweep}" if in_sweep() else None
@@ -110,22 +113,22 @@ def train(config: DictConfig, sweep: str) -> float | None:
 def fit(config: DictConfig, _: str) -> None:
     output = Output(path(config, "output"), kinds.GUARD)
     with _claimed(output, config):
-        detector, checkpoint = objects.detector(config), objects.checkpoint(config)
-        selection = objects.selection(config, checkpoint.translates)
+        detector = objects.detector(config)
+        selection, encoder = objects.rows_and_encoder(config)
 
         from latent_ood.workflows.fit import Fitting
 
         guard = Fitting(
             selection,
-            checkpoint,
+            encoder,
             detector,
             config.false_rejection_rate,
+            chosen_device(config.device, plain(config.trainer)),
             objects.optional_source(config, "calibration"),
             config.unseen,
             objects.optional_source(config, "ood_train"),
             config.max_train,
-            plain(config.trainer),
-        ).run(selection.library.cache_root)
+        ).run()
         _save(guard, output, config)
 
 
@@ -152,22 +155,24 @@ def score(config: DictConfig, _: str) -> None:
 
 def cache(config: DictConfig, _: str) -> None:
     root = latent_cache.cache_root(config.cache_dir)
-    if flag("clear", config["clear"]):
+    if checked("clear", config["clear"], bool):
         latent_cache.clear(root)
     sizes = ", ".join(f"{size / 1e6:,.1f} MB of {section}" for section, size in latent_cache.usage(root).items())
     print(f"{root} holds {sizes}.")
 
 
-def _load(config: DictConfig) -> "Guard":
-    from latent_ood.guard import Guard
-
+def _load(config: DictConfig) -> Guard:
     try:
         trusted = [get_class(name) for name in objects.names(config.trusted_classes)]
     except (ImportError, ValueError) as error:
         raise LatentOODError(f"trusted_classes cannot be imported: {first_line(error)}.") from error
     model = config.backbone
     return Guard.load(
-        path(config, "guard"), backbone=model.name, trust_remote_code=model.trust_remote_code, trusted_classes=trusted
+        path(config, "guard"),
+        backbone=model.name,
+        device=config.device,
+        trust_remote_code=model.trust_remote_code,
+        trusted_classes=trusted,
     )
 
 
@@ -178,12 +183,12 @@ def _claimed(output: Output, config: DictConfig) -> AbstractContextManager[Any]:
     return output.claimed(config.get("overwrite", True))
 
 
-def _save(guard: "Guard", output: Output, config: DictConfig) -> None:
-    guard.write(output, flag("bundle_model", config.bundle_model))
-    state = guard.state
-    classes = f" of {len(state.explainer.names_)} classes" if state.explainer.names_ else ""
+def _save(guard: Guard, output: Output, config: DictConfig) -> None:
+    calibrated, bundle = guard.calibrated, checked("bundle_model", config.bundle_model, bool)
+    files.save(output, guard.encoder, calibrated, guard.inputs, bundle)
+    classes = f" of {len(guard.classes)} classes" if guard.classes else ""
     print(
-        f"Saved a guard to {output.given}: {type(state.detector).__name__} on {len(state.explainer.rows_):,} "
-        f"texts{classes}, calibrated on {len(state.calibration):,} others to reject "
-        f"{state.false_rejection_rate:.1%} of such texts."
+        f"Saved a guard to {output.given}: {type(calibrated.detector).__name__} on {len(calibrated.reference_):,} "
+        f"{guard.inputs.takes}{classes}, calibrated on {len(calibrated.calibration_):,} others to reject "
+        f"{guard.false_rejection_rate:.1%} of such {guard.inputs.takes}."
     )

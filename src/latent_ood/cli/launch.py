@@ -1,6 +1,5 @@
 """Starting Hydra, and turning its failures into messages."""
 
-import os
 import re
 import sys
 import uuid
@@ -14,14 +13,14 @@ from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from latent_ood.backbone.ranks import HelperRankDone
 from latent_ood.cli import show_log, sweeps
 from latent_ood.cli.arguments import as_overrides
 from latent_ood.cli.folders import FolderCheck, Refusal, in_sweep
-from latent_ood.errors import LatentOODError, first_line, suggestion
+from latent_ood.core.conf import CONF
+from latent_ood.core.environment import environment
+from latent_ood.core.errors import LatentOODError, first_line, suggestion
 
-_PACKAGE = Path(__file__).resolve().parent.parent
-# A wheel holds conf/ inside the package, and a checkout beside src/.
-CONF = _PACKAGE / "conf" if (_PACKAGE / "conf").is_dir() else _PACKAGE.parent.parent / "conf"
 _OVERRIDE = re.compile(r"[^-][^=]*=|~\w")
 
 
@@ -44,6 +43,8 @@ def launch(command: str, arguments: list[str]) -> None:
             from latent_ood.cli import jobs
 
             return getattr(jobs, command)(config, sweep)
+        except HelperRankDone:
+            return None
         except Exception as error:
             if in_sweep():
                 sweeps.note_failure(sweep, error)
@@ -71,16 +72,12 @@ def launch(command: str, arguments: list[str]) -> None:
 @contextmanager
 def _as_hydra_expects(arguments: list[str]) -> Iterator[None]:
     """Hydra reads `sys.argv`, and prints a traceback and exits unless told to let errors through."""
-    argv, full_error = sys.argv, os.environ.get("HYDRA_FULL_ERROR")
-    sys.argv, os.environ["HYDRA_FULL_ERROR"] = [argv[0], *arguments], "1"
+    argv, sys.argv = sys.argv, [sys.argv[0], *arguments]
     try:
-        yield
+        with environment({"HYDRA_FULL_ERROR": "1"}):
+            yield
     finally:
         sys.argv = argv
-        if full_error is None:
-            del os.environ["HYDRA_FULL_ERROR"]
-        else:
-            os.environ["HYDRA_FULL_ERROR"] = full_error
 
 
 def _refuse_shadowed_configs(arguments: list[str]) -> None:

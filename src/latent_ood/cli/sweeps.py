@@ -12,7 +12,7 @@ from omegaconf import DictConfig
 
 from latent_ood.cli.arguments import as_typed
 from latent_ood.cli.folders import FolderCheck, job_folder
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
-from latent_ood.data.layout import HEADLINE_NAMES, LABEL_NAMES, NONE, TRANSLATION_NAMES, Layout, folded
+from latent_ood.core.errors import LatentOODError, listed, suggestion
+from latent_ood.core.texts import Text, checked_text, checked_vector, is_vector, tidied
+from latent_ood.data.layout import HEADLINE_NAMES, LABEL_NAMES, NONE, TRANSLATION_NAMES, VECTOR_NAMES, Layout, folded
 from latent_ood.data.table import ABSENT, Record, Table, as_text, cell
-from latent_ood.errors import LatentOODError, listed, suggestion
-from latent_ood.texts import Text, checked_text, tidied
 
 # Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -20,6 +20,8 @@ _NO_HEADER = "If the first row is not a header, add header=false."
 
 def text_columns(table: Table, layout: Layout) -> tuple[str, ...]:
     """The text's column, followed by the translation's if there is one."""
+    if vectors := vector_column(table, layout):
+        return (vectors,)
     if layout.text_column:
         text = named_column("text_column", layout.text_column, table)
     else:
@@ -32,6 +34,26 @@ def text_columns(table: Table, layout: Layout) -> tuple[str, ...]:
     names = TRANSLATION_NAMES if layout.translates else ()
     translation = _by_name("translation_column", table, others, [layout.usual_translation_column], names[:1], names)
     return (text,) if translation is None else (text, translation)
+
+
+def vector_column(table: Table, layout: Layout) -> str | None:
+    """The column of embeddings to read in place of texts: the one that is named, or the one of a table with no text."""
+    if layout.vector_column:
+        column = named_column("vector_column", layout.vector_column, table)
+        if not any(is_vector(cell(record, column)) for record in table.records()):
+            raise LatentOODError(f"vector_column {column!r} of {table.where} holds no lists of numbers. Use Parquet.")
+        return column
+    if not (candidates := table.vector_columns):
+        return None
+    if layout.text_column:
+        return next(iter(_named(candidates, [layout.text_column])), None)
+    if expected := _named(candidates, [layout.usual_text_column]):
+        return expected[0]
+    if not layout.wants_vectors and _named(
+        table.columns, [layout.usual_text_column, *layout.text_names, *HEADLINE_NAMES]
+    ):
+        return None
+    return _by_name("vector_column", table, candidates, VECTOR_NAMES, candidates)
 
 
 def label_column(table: Table, layout: Layout, taken: Sequence[str]) -> str | None:
@@ -66,11 +88,14 @@ def named_column(setting: str, name: object, table: Table) -> str:
 
 
 def texts_of(records: Iterable[Record], columns: Sequence[str], where: str, first_row: int = 0) -> list[Text]:
-    rows = (
-        [checked_text(as_text(cell(record, column)), f"Row {row} of {where}, in {column!r},") for column in columns]
-        for row, record in enumerate(records, first_row)
-    )
-    return [tidied(row[0] if len(row) == 1 else (row[0], row[1])) for row in rows]
+    def text(record: Record, row: int) -> Text:
+        cells = [(cell(record, column), f"Row {row} of {where}, in {column!r},") for column in columns]
+        if is_vector(cells[0][0]):
+            return checked_vector(*cells[0])
+        first, *second = (checked_text(as_text(value), place) for value, place in cells)
+        return tidied((first, second[0]) if second else first)
+
+    return [text(record, row) for row, record in enumerate(records, first_row)]
 
 
 def _guessed_text_column(table: Table, layout: Layout) -> str:

@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
+from latent_ood.core.errors import LatentOODError, listed
+from latent_ood.core.texts import Text, checked_texts, identity, is_blank, kind_of, label_key, tidied
 from latent_ood.data.columns import label_column, named_column, text_columns, texts_of
 from latent_ood.data.folders import open_table
 from latent_ood.data.frames import python_column, python_table
-from latent_ood.data.labels import cells_as_labels, class_names, label_key, unlabelled_mark
+from latent_ood.data.labels import cells_as_labels, class_names, unlabelled_mark
 from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.table import Table, as_text, cell
-from latent_ood.errors import LatentOODError, listed
-from latent_ood.texts import Text, checked_texts, identity, is_blank, tidied
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +38,8 @@ class Corpus:
     columns: tuple[str, ...] = ()
     """The columns that the texts came from."""
     label_column: str | None = None
+    is_demo: bool = False
+    """Whether it is from the bundled sample, which no model was trained on."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -60,7 +62,8 @@ class Corpus:
             source = f" from {self.label_column!r}" if self.label_column else ""
             labels = f", with {len(classes):,} class{'es' * (len(classes) > 1)}{source}: {listed(classes, 12)}"
             labels += f", and {unlabelled:,} rows marked as unlabelled" * bool(unlabelled)
-        log.info("Read %s texts from %s%s%s.", f"{len(self):,}", self.origin, columns, labels.removesuffix("."))
+        kind = kind_of(next(filter(None, self.texts), ""))
+        log.info("Read %s %s from %s%s%s.", f"{len(self):,}", kind, self.origin, columns, labels.removesuffix("."))
 
     def take(self, places: Iterable[int]) -> "Corpus":
         places = list(places)

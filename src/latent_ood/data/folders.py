@@ -8,15 +8,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Literal
 from urllib.parse import unquote
 
 import pyarrow as pa
 
+from latent_ood.core.errors import LatentOODError, first_line, listed
 from latent_ood.data.layout import LABEL_NAMES, Layout, folded
 from latent_ood.data.table import Record, Table
 from latent_ood.data.tables import SUFFIXES, holds_json, name_of, open_file
 from latent_ood.data.text_files import format_of, uncompressed
-from latent_ood.errors import LatentOODError, first_line, listed
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ class FileSet:
         where = f"{self.where} ({len(parts):,} files{', each one text' * (layout.text_per == 'file')})"
         return Table(where, lambda: _joined(parts, fixed_columns), _joined_schema(parts, self.where))
 
-    def _text_per(self, layout: Layout) -> str | None:
+    def _text_per(self, layout: Layout) -> Literal["line", "file"] | None:
         folders = {file.parent for file in self.files}
         if all(file.name.startswith("part") or "-of-" in file.name for file in self.files) and _are_parts(self.files):
             return None

@@ -1,15 +1,16 @@
 """Tables and columns that a Python caller holds in memory."""
 
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import narwhals.stable.v2 as nw
+import numpy as np
 from narwhals.exceptions import DuplicateError
 
+from latent_ood.core.errors import LatentOODError
 from latent_ood.data.json_files import records_of_columns
 from latent_ood.data.table import Table
-from latent_ood.errors import LatentOODError
 
 
 def python_table(value: Any) -> Table | None:
@@ -39,9 +40,15 @@ def python_column(value: Any, what: str) -> list[Any]:
         raise LatentOODError(f"Expected a list of {what}, and got a {type(value).__name__}. Pass one for each row.")
     column = _unwrapped(value)
     try:
-        return column.tolist() if hasattr(column, "tolist") else list(column)
+        # The rows of a matrix stay arrays.
+        return column.tolist() if hasattr(column, "tolist") and getattr(column, "ndim", 1) == 1 else list(column)
     except TypeError:
         raise LatentOODError(f"Expected a list of {what}, and got a {type(value).__name__}.") from None
+
+
+def rereadable_rows(value: Any) -> Any:
+    """`value`, or a list in place of an iterator, which can be gone through only once."""
+    return list(value) if isinstance(value, Iterator) else value
 
 
 def _unwrapped(value: Any) -> Any:
@@ -54,7 +61,7 @@ def _unwrapped(value: Any) -> Any:
 
 
 def _narwhals(value: Any) -> Any:
-    if isinstance(value, list | tuple):
+    if isinstance(value, list | tuple | np.ndarray):
         return value
     try:
         return nw.from_native(value, pass_through=True, allow_series=True, eager_only=True)

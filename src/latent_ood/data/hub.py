@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from latent_ood.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.storage.cache import section_folder
 from latent_ood.storage.files import atomic, checksum, exclusive, writing_cache
 

@@ -6,10 +6,10 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.data.layout import Layout
 from latent_ood.data.table import Record, column_names
 from latent_ood.data.text_files import content, lines
-from latent_ood.errors import LatentOODError, first_line
 
 MAX_NESTING = 64
 

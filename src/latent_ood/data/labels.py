@@ -7,19 +7,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import WHOLE_NUMBER, label_key
 from latent_ood.data.layout import NONE
 from latent_ood.data.table import as_text
-from latent_ood.errors import LatentOODError
 
 log = logging.getLogger(__name__)
-
-_WHOLE_NUMBER = re.compile(r"([+-]?\d{1,18})(\.0*|,0)?", re.ASCII)
-
-
-def label_key(label: str) -> str:
-    """Shared by the spellings of one class: Cards, cards and cards., or 1, 01 and 1.0."""
-    number = _WHOLE_NUMBER.fullmatch(label)
-    return str(int(number[1])) if number else label.casefold().removesuffix(".")
 
 
 def cells_as_labels(values: Iterable[Any], where: str) -> list[str]:
@@ -55,7 +48,7 @@ def class_names(
     spellings = [label for label, _ in Counter(labels).most_common()]
     chosen = {label_key(label): label for label in (*reversed(spellings), *known)}
     order: tuple[str, ...] = ()
-    if all(_WHOLE_NUMBER.fullmatch(label) for label in spellings):
+    if all(WHOLE_NUMBER.fullmatch(label) for label in spellings):
         numbers = sorted({int(label_key(label)) for label in spellings})
         if numbers[0] >= 0 and numbers[-1] < len(names):
             return {label: names[int(label_key(label))] for label in spellings}, tuple(names)

@@ -3,8 +3,12 @@
 import codecs
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import Annotated, Literal
 
-from latent_ood.errors import LatentOODError, choice, flag
+from pydantic import Field
+
+from latent_ood.core.checks import check_fields
+from latent_ood.core.errors import LatentOODError
 
 # The first name of each list wins outright.
 TEXT_NAMES = (
@@ -15,9 +19,10 @@ LABEL_NAMES = ("label", "labels", "intent", "category", "class", "topic", "senti
 TRANSLATION_NAMES = ("mt", "translation", "hypothesis", "target")
 # These often stand beside a fuller text, so they count only where no other column holds sentences.
 HEADLINE_NAMES = ("subject", "title", "summary", "input", "instruction")
+VECTOR_NAMES = ("embedding", "embeddings", "vector", "vectors")
 NONE = "none"
 SETTINGS = (
-    *("text_column", "label_column", "translation_column"),
+    *("text_column", "label_column", "translation_column", "vector_column"),
     *("encoding", "separator", "header", "text_per", "no_label"),
 )
 
@@ -33,31 +38,30 @@ class Layout:
     text_column: str | None = None
     label_column: str | None = None
     translation_column: str | None = None
+    vector_column: str | None = None
+    """A column of embeddings, to be read in place of texts."""
     encoding: str = "utf-8-sig"
-    separator: str | None = None
+    separator: Annotated[str, Field(min_length=1, max_length=1, description="one character")] | None = None
     header: bool | None = None
     """Whether the first row names the columns. If not, they are column_1, column_2 and so on."""
-    text_per: str | None = None
+    text_per: Literal["line", "file"] | None = None
     """What one text of a .txt file is: a "line" or the whole "file"."""
-    no_label: str | None = None
+    no_label: str | int | None = None
     """The label that marks a row as unlabelled: a value, "blank" or "none"."""
     translates: bool = False
     """Whether the backbone can use a translation column, so that one is looked for."""
+    wants_vectors: bool = False
+    """Whether texts are of no use, so that a column of vectors wins over one of texts."""
     usual_text_column: str | None = None
     """The text column if the table has it, and `text_column` is unset."""
     usual_translation_column: str | None = None
 
     def __post_init__(self) -> None:
+        check_fields(self)
         try:
             codecs.lookup(self.encoding)
         except (LookupError, TypeError):
             raise LatentOODError(f"encoding {self.encoding!r} is unknown. Try cp1252 or utf-16.") from None
-        if self.separator is not None and len(str(self.separator)) != 1:
-            raise LatentOODError(f"separator must be one character, not {self.separator!r}.")
-        if self.header is not None:
-            flag("header", self.header)
-        if self.text_per is not None:
-            choice("text_per", self.text_per, ("line", "file"))
 
     def for_texts(self, usual: Sequence[str]) -> "Layout":
         """For a table whose labels do not matter, and whose texts are probably in the columns `usual`."""
@@ -66,8 +70,9 @@ class Layout:
 
     def is_header(self, cells: Sequence[object]) -> bool:
         """Whether a row names a text column."""
-        guessed = [self.usual_text_column or "text", *self.text_names, *HEADLINE_NAMES]
-        return not set(map(folded, [self.text_column] if self.text_column else guessed)).isdisjoint(map(folded, cells))
+        guessed = [self.usual_text_column or "text", *self.text_names, *HEADLINE_NAMES, *VECTOR_NAMES]
+        named = self.vector_column or self.text_column
+        return not set(map(folded, [named] if named else guessed)).isdisjoint(map(folded, cells))
 
     @property
     def text_names(self) -> tuple[str, ...]:

@@ -9,11 +9,11 @@ from typing import Any
 
 import clevercsv
 
+from latent_ood.core.errors import LatentOODError, first_line
+from latent_ood.core.texts import MAX_CHARACTERS
 from latent_ood.data.layout import LABEL_NAMES, Layout, folded
 from latent_ood.data.table import Record, as_text
 from latent_ood.data.text_files import content, format_of, lines
-from latent_ood.errors import LatentOODError, first_line
-from latent_ood.texts import MAX_CHARACTERS
 
 # A title and export details may stand above the header, within this many rows.
 _HEADER_WITHIN = 20

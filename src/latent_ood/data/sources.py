@@ -5,15 +5,17 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
+from latent_ood.core.errors import LatentOODError, listed, suggestion
+from latent_ood.core.texts import parts
+from latent_ood.data.columns import vector_column
 from latent_ood.data.corpus import Corpus, from_table
 from latent_ood.data.folders import SPLIT_NAMES, FileSet, matches_of, splits_of
 from latent_ood.data.hub import HubSet
 from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.tables import SUFFIXES, rereadable
 from latent_ood.data.text_files import format_of, uncompressed
-from latent_ood.errors import LatentOODError, listed, suggestion
-from latent_ood.texts import parts
 
 PAPER_OOD_SETS = ("sst2", "flickr30k", "wmt16", "newsgroups")
 
@@ -91,7 +93,24 @@ class Library:
             known = tuple(train.classes if train else ())
         rules = (source.only_label, source.without_label, source.min_train_words * (part == "train"))
         changed = max(file.stat().st_ctime_ns for file in files.files)
-        return _read(files, changed, layout, source.label_names, flags, known, *rules)
+        return _read(files, changed, layout, source.label_names, flags, known, bool(source.bundled), *rules)
+
+    def required(self, source: Source, part: str, *, labels: bool = True) -> Corpus:
+        corpus = self.read(source, part, labels=labels)
+        assert corpus is not None  # Every source has train and test rows.
+        return corpus
+
+    def for_calibration(self, source: Source) -> Corpus:
+        """The rows of a source that was given only to calibrate: its validation split, else its test rows."""
+        return self.read(source, "calibration", labels=False) or self.required(source, "test", labels=False)
+
+    def holds_vectors(self, source: Source) -> bool:
+        files = self._files_for(source, "train") if source.path else None
+        return files is not None and vector_column(files.open(self.layout), self._layout(source, True)) is not None
+
+    def reading(self, **changes: Any) -> "Library":
+        """The same library, with those changes to its layout."""
+        return replace(self, layout=replace(self.layout, **changes))
 
     def is_undivided(self, source: Source) -> bool:
         """Whether the source is one table, which must be divided to give both train and test rows."""
@@ -110,8 +129,9 @@ class Library:
         if labels:
             return self.layout
         # Other files come from elsewhere than the in-distribution one, whose column names they need not share.
-        named = [name for name in (self.layout.text_column, self.layout.translation_column) if name]
-        return replace(self.layout, text_column=None).for_texts(named if self.layout.text_column else ())
+        first = self.layout.vector_column or self.layout.text_column
+        named = [name for name in (first, self.layout.translation_column) if first and name]
+        return replace(self.layout, text_column=None, vector_column=None).for_texts(named)
 
     def _files_for(self, source: Source, part: str) -> FileSet | None:
         # A validation split is optional, so it is looked for wherever the train split is.
@@ -177,6 +197,7 @@ def _read(
     label_names: tuple[str, ...],
     flags: tuple[str, ...],
     known: tuple[str, ...],
+    is_demo: bool,
     only_label: str | None,
     without_label: str | None,
     min_words: int,
@@ -184,7 +205,7 @@ def _read(
     table = files.open(layout)
     if len(files.files) == 1:
         table = replace(table, where=files.where)
-    corpus = from_table(table, layout, label_names, flags, known)
+    corpus = replace(from_table(table, layout, label_names, flags, known), is_demo=is_demo)
     if only_label or without_label:
         corpus = corpus.of_classes({only_label} if only_label else set(corpus.classes) - {without_label})
     if min_words:

@@ -8,10 +8,10 @@ from numbers import Real
 import numpy as np
 import xxhash
 
+from latent_ood.core.checks import Rate, checked
+from latent_ood.core.errors import LatentOODError, listed, suggestion
+from latent_ood.core.texts import Text, identity, label_key, parts, words
 from latent_ood.data.corpus import Corpus
-from latent_ood.data.labels import label_key
-from latent_ood.errors import LatentOODError, listed, number, suggestion
-from latent_ood.texts import Text, identity, parts, words
 
 # A text of at least this many words that stands whole inside another is a repeat of it.
 _EXCERPT_WORDS = 8
@@ -22,7 +22,7 @@ def divide(corpus: Corpus, test_share: float) -> tuple[Corpus, Corpus]:
 
     A text's side depends on the text alone, so every seed, command and later version of the file agree on it.
     """
-    number("test_share", test_share, 0, 1)
+    checked("test_share", test_share, Rate)
     is_test = [identity(parts(text)[0]) < test_share * 2**63 for text in corpus.texts]
     train, test = corpus.where(not side for side in is_test), corpus.where(is_test)
     if not train or not test:
@@ -32,19 +32,14 @@ def divide(corpus: Corpus, test_share: float) -> tuple[Corpus, Corpus]:
 
 def repeat_groups(texts: Sequence[Text]) -> list[int]:
     """A number for each text, shared by texts that are the same or of which one is an excerpt of another."""
-    parent = list(range(len(texts)))
+    from scipy.cluster.hierarchy import DisjointSet
 
-    def root(at: int) -> int:
-        while parent[at] != at:
-            parent[at] = parent[parent[at]]
-            at = parent[at]
-        return at
-
+    groups = DisjointSet(range(len(texts)))
     first: dict[int, int] = {}
     lengths: dict[int, set[int]] = defaultdict(set)
     for at, text in enumerate(texts):
         whole = tuple(words(text))
-        parent[at] = first.setdefault(hash(whole), at)
+        groups.merge(first.setdefault(hash(whole), at), at)
         if len(whole) >= _EXCERPT_WORDS:
             lengths[hash(whole[:_EXCERPT_WORDS])].add(len(whole))
     for at in first.values():
@@ -59,8 +54,8 @@ def repeat_groups(texts: Sequence[Text]) -> list[int]:
                         start + length <= len(whole)
                         and (other := first.get(hash(whole[start : start + length]))) is not None
                     ):
-                        parent[root(other)] = root(at)
-    return [root(at) for at in range(len(texts))]
+                        groups.merge(at, other)
+    return [groups[at] for at in range(len(texts))]
 
 
 def hold_back(corpus: Corpus, count: int, seed: int, seen: Collection[int] = ()) -> tuple[Corpus, Corpus]:
@@ -99,7 +94,7 @@ def choose_classes(corpus: Corpus, known: object, seed: int) -> list[str]:
     if not classes:
         raise LatentOODError(f"known_classes needs labels, and {corpus.origin} has none. Set label_column=.")
     if isinstance(known, Real):
-        count = math.ceil(round(number("known_classes", known, 0, 1) * len(classes), 9))
+        count = math.ceil(round(checked("known_classes", known, Rate) * len(classes), 9))
         drawn = np.random.default_rng(seed).permutation(len(classes))[: min(count, len(classes) - 1)]
         chosen = {sorted(classes)[at] for at in drawn}
     elif isinstance(known, list | tuple):

@@ -9,11 +9,13 @@ from typing import Any
 
 import pyarrow as pa
 
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import is_vector
 
 Record = dict[str, Any]
 
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 500, 300
+_ROWS_FOR_VECTORS = 20
 ABSENT = object()
 
 
@@ -42,6 +44,13 @@ class Table:
     def sample(self, column: str) -> list[str]:
         """The openings of a column's first cells that are not blank. Lists and objects are passed over."""
         return [record[column] for record in self._opening if record.get(column)]
+
+    @cached_property
+    def vector_columns(self) -> list[str]:
+        """The columns whose first cells hold lists of numbers, some of them fractions. Token ids are whole."""
+        records = list(itertools.islice(self.records(), _ROWS_FOR_VECTORS))
+        cells = ((name, value) for record in records for name, value in record.items() if is_vector(value))
+        return list(dict.fromkeys(name for name, value in cells if any(item % 1 for item in value if item)))
 
     def class_names(self, column: str) -> list[str]:
         """The names of a column's class numbers, where `datasets` stored a `ClassLabel` in the schema."""

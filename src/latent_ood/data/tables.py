@@ -8,13 +8,14 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+import pyarrow as pa
 import pyarrow.parquet as pq
 
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.data import json_files, sheets
 from latent_ood.data.layout import Layout
 from latent_ood.data.table import Record, Table
 from latent_ood.data.text_files import content, format_of
-from latent_ood.errors import LatentOODError, first_line
 from latent_ood.storage.files import writing
 
 _PIPED = ".piped"
@@ -90,7 +91,17 @@ def _reading(path: Path, layout: Layout) -> Iterator[None]:
 def _parquet(path: Path, layout: Layout) -> Iterator[Record]:
     with pq.ParquetFile(path, buffer_size=1 << 20, pre_buffer=False) as file:
         for batch in file.iter_batches(1024):
-            yield from batch.to_pylist()
+            # Vectors stay arrays, which take an eighth of the memory of lists.
+            columns = [
+                column.to_numpy(zero_copy_only=False) if _holds_floats(column) else column.to_pylist()
+                for column in batch.columns
+            ]
+            yield from (dict(zip(batch.schema.names, row, strict=True)) for row in zip(*columns, strict=True))
+
+
+def _holds_floats(column: pa.Array) -> bool:
+    is_list = isinstance(column.type, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
+    return is_list and pa.types.is_floating(column.type.value_type) and not column.flatten().null_count
 
 
 _READERS: dict[str, Callable[[Path, Layout], Iterator[Record]]] = {

@@ -6,9 +6,9 @@ from typing import IO, Any
 
 from xopen import xopen
 
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import MAX_CHARACTERS
 from latent_ood.data.layout import Layout
-from latent_ood.errors import LatentOODError
-from latent_ood.texts import MAX_CHARACTERS
 
 COMPRESSIONS = (".gz", ".bz2", ".xz", ".zst")
 

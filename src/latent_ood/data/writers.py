@@ -9,11 +9,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import IO, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.data.text_files import format_of, open_text
-from latent_ood.errors import LatentOODError, first_line
 
 Records = Sequence[dict[str, Any]]
 
@@ -84,8 +85,8 @@ def _as_json(value: Any) -> Any:
     """JSON has no NaN or infinity, which become null, and no bytes, which become Base64."""
     if isinstance(value, dict):
         return {name: _as_json(item) for name, item in value.items()}
-    if isinstance(value, list | tuple):
-        return list(map(_as_json, value))
+    if isinstance(value, list | tuple | np.ndarray):
+        return list(map(_as_json, value.tolist() if isinstance(value, np.ndarray) else value))
     if isinstance(value, bytes):
         return base64.b64encode(value).decode()
     return None if isinstance(value, float) and not math.isfinite(value) else value
@@ -93,7 +94,7 @@ def _as_json(value: Any) -> Any:
 
 def _spreadsheet_cell(value: Any) -> Any:
     """A spreadsheet runs text that starts like a formula, unless an apostrophe goes first."""
-    if isinstance(value, dict | list | tuple):
+    if isinstance(value, dict | list | tuple | np.ndarray):
         return _json(value)
     if isinstance(value, bytes) or value != value:
         value = _as_json(value)

@@ -6,22 +6,28 @@ from typing import Any, Self
 import torch
 from torch import Tensor
 
-from latent_ood.component import Component
+from latent_ood.core.component import Component
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents
 from latent_ood.detectors.classes import class_means
 from latent_ood.detectors.neighbours import unit
-from latent_ood.errors import LatentOODError
-from latent_ood.latents import Latents
 
 CHUNK_ROWS = 2048
+NEEDS_BESIDE_LATENTS = frozenset({"ood", "classes", "softmax"})
 _NOT_FINITE = "The latents hold values that are not finite, or too large to square."
 
 
-class Detector(Component):
+class Detector(Component, kind="detector"):
     """Scores latents: the higher, the further out of distribution.
 
     A subclass writes `_score`, and `_fit` if it learns anything. Fitted state goes in attributes that end in
     an underscore, of the kinds that `Component` allows, on `self.device`.
     """
+
+    config_group = "detector"
+    shape_: list[int] | None = None
+    """[layers + 1, width] of the states that it was fitted on."""
+    _device: torch.device = torch.device("cpu")
 
     @property
     def needs(self) -> frozenset[str]:
@@ -38,11 +44,11 @@ class Detector(Component):
 
     @property
     def device(self) -> torch.device:
-        return self._anchor.device if hasattr(self, "_anchor") else torch.device("cpu")
+        return self._device
 
     def to(self, device: torch.device | str) -> Self:
         """Fit and score on `device`. Latents stay where they are, and go there a chunk at a time."""
-        self._anchor = torch.empty(0)
+        self._device = torch.device(device)
         return super().to(device)
 
     def fit(self, reference: Latents, labels: Iterable[Any] | None = None, ood: Latents | None = None) -> Self:
@@ -51,16 +57,20 @@ class Detector(Component):
             raise LatentOODError(f"{name} needs at least 2 reference rows, and got {len(reference)}.")
         if "ood" in self.needs and not ood:
             raise LatentOODError(f"{name}, as set up here, learns from OOD examples: pass ood=.")
-        for field in self.needs - {"ood", "classes", "softmax"}:
+        for field in self.needs - NEEDS_BESIDE_LATENTS:
             reference.require(field)
-        vars(self).pop("shape_", None)
+        self.shape_ = None
         self._fit(reference, class_ids(labels, reference), ood if self.uses_ood else None)
         self.shape_ = list(reference.cls.shape[1:])
         return self.to(self.device)
 
+    def __call__(self, latents: Latents) -> Tensor:
+        """The scores of latents that are on its device, with no checks: the function that `torch.export` traces."""
+        return self._score(latents).double()
+
     def score(self, latents: Latents) -> Tensor:
         """A float64 score for each row, on the CPU."""
-        if not hasattr(self, "shape_"):
+        if self.shape_ is None:
             raise LatentOODError(f"{type(self).__name__} is not fitted: call fit first.")
         if list(latents.cls.shape[1:]) != self.shape_:
             raise LatentOODError(
@@ -69,7 +79,7 @@ class Detector(Component):
             )
         if not latents.is_finite():
             raise LatentOODError(_NOT_FINITE)
-        parts = [self._score(chunk.to(self.device)).cpu().double() for chunk in latents.chunks(CHUNK_ROWS)]
+        parts = [self._score(chunk.to(self.device)).double().cpu() for chunk in latents.chunks(CHUNK_ROWS)]
         return finite(torch.cat([torch.empty(0, dtype=torch.float64), *parts]))
 
     def weights(self) -> dict[str, float]:

@@ -5,18 +5,21 @@ from typing import Self
 import torch
 from torch import Tensor
 
-from latent_ood.component import Component
+from latent_ood.core.component import Component
 
 
-class Classes(Component):
+class Classes(Component, kind="classes"):
     """The reference's classes are its labels, else the head's predictions, else one class.
 
     A new row's class is the head's prediction, if the head predicts those classes. Otherwise `predict` gives
     None, and the detector takes the nearest class. Outputs that match no reference class are passed over.
     """
 
+    outputs_: Tensor | None
+    """[classes]: the head's output for each."""
+
     def fit(self, logits: Tensor | None, labels: Tensor | None) -> Self:
-        self.outputs_: Tensor | None = None
+        self.outputs_ = None
         if logits is None:
             return self
         predicted = logits.argmax(1)

@@ -1,19 +1,25 @@
 """Controls that ignore the hidden states. A benchmark that these solve says little about a detector."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
+from latent_ood.core.latents import Latents
 from latent_ood.detectors.base import Detector
 from latent_ood.detectors.classes import Classes
-from latent_ood.errors import choice
-from latent_ood.latents import Latents
+
+End = Literal["shorter", "longer", "unusual"]
 
 
-class Length(Detector):
+class Length(Detector, kind="length"):
     """The number of tokens kept. `ood_is` says which end is OOD; "unusual" is either, from the reference's median."""
 
-    def __init__(self, *, ood_is: str = "shorter") -> None:
-        self.ood_is = choice("detector.ood_is", ood_is, ("shorter", "longer", "unusual"))
+    ood_is: End
+    median_: int
+
+    def __init__(self, *, ood_is: End = "shorter") -> None:
+        self.ood_is = ood_is
 
     @property
     def needs(self) -> frozenset[str]:
@@ -29,11 +35,16 @@ class Length(Detector):
         return lengths if self.ood_is == "longer" else -lengths
 
 
-class TfIdf(Detector):
+class TfIdf(Detector, kind="tfidf"):
     """One minus the cosine between a text's TF-IDF vector of tokens and the nearest class centroid.
 
     idf = 1 + ln((1 + n) / (1 + df)). A token that the reference lacks has df = 0, so it counts against the text.
     """
+
+    vocabulary_: Tensor
+    idf_: Tensor
+    centroids_: Tensor
+    """[vocabulary + 1, classes]"""
 
     @property
     def needs(self) -> frozenset[str]:

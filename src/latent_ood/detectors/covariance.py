@@ -1,23 +1,19 @@
 """Shrunk covariances, whitening, and class Gaussians that share one covariance."""
 
 from collections.abc import Iterator
-from typing import Self
+from typing import Literal, Self
 
 import torch
 from torch import Tensor
 
-from latent_ood.component import Component
+from latent_ood.compute.products import gram, inner
+from latent_ood.core.checks import Share
+from latent_ood.core.component import Component
 from latent_ood.detectors.classes import class_means
-from latent_ood.errors import number
-from latent_ood.kernels import gram, inner
 
-Shrinkage = float | str
+Shrinkage = Share | Literal["auto"]
 # LayerNorm leaves a direction with no variance, where float32 holds only rounding error.
 _LEAST_SHRINKAGE = 1e-6
-
-
-def checked_shrinkage(value: Shrinkage) -> Shrinkage:
-    return value if value == "auto" else number("detector.shrinkage (or 'auto')", value, 0, 1, closed=True)
 
 
 def scatter(vectors: Tensor, means: Tensor, classes: Tensor) -> tuple[Tensor, Tensor]:
@@ -66,8 +62,15 @@ def whitening(matrix: Tensor, shrinkage: Shrinkage = "auto") -> Tensor:
     return (torch.where(kept, values.rsqrt(), 0)[:, None] * axes.T * (spread > 1e-150) / spread).contiguous()
 
 
-class TiedGaussians(Component):
+class TiedGaussians(Component, kind="tied_gaussians"):
     """A mean for each class, and one covariance. Whitened once, so a row costs O(d² + classes · d)."""
+
+    centre_: Tensor
+    whitening_: Tensor
+    means_: Tensor
+    """[classes, width], whitened."""
+    background_: Tensor | None = None
+    """For relative distances: the axes along which one Gaussian over all rows is wider."""
 
     def fit(self, vectors: Tensor, classes: Tensor, shrinkage: Shrinkage = "auto", relative: bool = False) -> Self:
         means = class_means(vectors, classes)
@@ -93,6 +96,7 @@ class TiedGaussians(Component):
 
     def relative_distances(self, whitened: Tensor) -> Tensor:
         """d_c² − d_0², [rows, classes]. The large ‖w‖² of both cancels before anything is rounded."""
+        assert self.background_ is not None
         explained = inner(whitened, self.background_).square().sum(1, keepdim=True)
         return explained + self._less_own_norm(whitened)
 

@@ -4,16 +4,20 @@ import torch
 from torch import Tensor
 
 from latent_ood.aggregation import Aggregation
+from latent_ood.core.checks import Count, Share
 from latent_ood.detectors.neighbours import distance_blocks, most_similar, unit
 from latent_ood.detectors.vector import VectorDetector
-from latent_ood.errors import number, whole
 
 
-class L2(VectorDetector):
+class L2(VectorDetector, kind="l2"):
     """The mean Euclidean distance to the reference rows. On the `Lilo` aggregation, it is the paper's LiLO.
 
     `subsample` keeps that share of the rows, drawn once at fit.
     """
+
+    subsample: Share | None
+    centre_: Tensor
+    reference_: Tensor
 
     def __init__(
         self,
@@ -24,7 +28,7 @@ class L2(VectorDetector):
         seed: int = 0,
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
-        self.subsample = None if subsample is None else number("detector.subsample", subsample, 0, 1, closed=True)
+        self.subsample = subsample
 
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         if self.subsample is not None:
@@ -38,14 +42,18 @@ class L2(VectorDetector):
         return torch.stack(sums).sum(0) / len(self.reference_)
 
 
-class KNN(VectorDetector):
+class KNN(VectorDetector, kind="knn"):
     """The distance to the k-th nearest reference row, all scaled to unit length (Sun et al. 2022)."""
+
+    k: Count
+    centre_: Tensor
+    reference_: Tensor
 
     def __init__(
         self, *, aggregation: Aggregation | str = "last", pooling: str = "mean", k: int = 1, seed: int = 0
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
-        self.k = whole("detector.k", k)
+        self.k = k
 
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         units = unit(vectors)

@@ -4,19 +4,28 @@ import torch
 from torch import Tensor
 
 from latent_ood.aggregation import Aggregation
+from latent_ood.compute.ordering import count_not_above, sorted_rows
+from latent_ood.compute.products import inner
+from latent_ood.core.checks import Count
 from latent_ood.detectors.covariance import TiedGaussians
 from latent_ood.detectors.neighbours import unit
 from latent_ood.detectors.vector import VectorDetector
-from latent_ood.errors import flag, whole
-from latent_ood.kernels import count_not_above, inner, sorted_rows
 
 
-class IRW(VectorDetector):
+class IRW(VectorDetector, kind="irw"):
     """−mean_k min(F_k, 1 − F_k), the TRUSTED detector (Colombo et al. 2022).
 
     F_k is the share of class ŷ's reference rows whose projection on direction u_k is not above z's. `whiten`
     gives the affine-invariant depth (Staerman et al. 2021). A row costs O(directions · (d + log rows)).
     """
+
+    directions: Count
+    whiten: bool
+    gaussians_: TiedGaussians
+    axes_: Tensor
+    """[directions, width]"""
+    projections_: list[Tensor]
+    """For each class, [directions, rows], sorted."""
 
     def __init__(
         self,
@@ -28,14 +37,14 @@ class IRW(VectorDetector):
         seed: int = 0,
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
-        self.directions = whole("detector.directions", directions)
-        self.whiten = flag("detector.whiten", whiten)
+        self.directions = directions
+        self.whiten = whiten
 
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         self.gaussians_ = TiedGaussians().fit(vectors, classes)
         random = torch.Generator().manual_seed(self.seed)
         directions = unit(torch.randn(self.directions, vectors.shape[1], generator=random)).to(vectors)
-        self.directions_ = directions @ self.gaussians_.whitening_ if self.whiten else directions
+        self.axes_ = directions @ self.gaussians_.whitening_ if self.whiten else directions
         self.projections_ = [sorted_rows(self._project(vectors[classes == label])) for label in classes.unique()]
 
     def _score_vectors(self, vectors: Tensor, classes: Tensor | None) -> Tensor:
@@ -49,4 +58,4 @@ class IRW(VectorDetector):
 
     def _project(self, vectors: Tensor) -> Tensor:
         """[directions, rows], of a copy of some rows, which is used up."""
-        return inner(self.directions_, vectors.sub_(self.gaussians_.centre_))
+        return inner(self.axes_, vectors.sub_(self.gaussians_.centre_))

@@ -3,9 +3,9 @@
 import torch
 from torch import Tensor
 
+from latent_ood.core.checks import Positive
+from latent_ood.core.latents import Latents
 from latent_ood.detectors.base import Detector
-from latent_ood.errors import number
-from latent_ood.latents import Latents
 
 
 class LogitDetector(Detector):
@@ -20,24 +20,26 @@ class LogitDetector(Detector):
         raise NotImplementedError
 
 
-class MSP(LogitDetector):
+class MSP(LogitDetector, kind="msp"):
     """1 − max softmax (Hendrycks and Gimpel 2017), summed over the other classes so that sure rows do not tie."""
 
     def _score_logits(self, logits: Tensor) -> Tensor:
         return logits.softmax(1).scatter(1, logits.argmax(1, keepdim=True), 0).sum(1)
 
 
-class Energy(LogitDetector):
+class Energy(LogitDetector, kind="energy"):
     """−T · logsumexp(logits / T) (Liu et al. 2020)."""
 
+    temperature: Positive
+
     def __init__(self, *, temperature: float = 1.0) -> None:
-        self.temperature = number("detector.temperature", temperature)
+        self.temperature = temperature
 
     def _score_logits(self, logits: Tensor) -> Tensor:
         return -self.temperature * (logits / self.temperature).logsumexp(1)
 
 
-class MaxLogit(LogitDetector):
+class MaxLogit(LogitDetector, kind="max_logit"):
     """−max logits (Hendrycks et al. 2022). It also suits a multi-label head."""
 
     @property
@@ -48,14 +50,14 @@ class MaxLogit(LogitDetector):
         return -logits.amax(1)
 
 
-class Entropy(LogitDetector):
+class Entropy(LogitDetector, kind="entropy"):
     """−Σ p log p of the softmax."""
 
     def _score_logits(self, logits: Tensor) -> Tensor:
         return torch.special.entr(logits.softmax(1)).sum(1)
 
 
-class SequenceLogProbability(Detector):
+class SequenceLogProbability(Detector, kind="sequence_log_probability"):
     """Minus the mean log-probability of a translation's tokens (Guerreiro, Voita and Martins 2023)."""
 
     @property

@@ -1,40 +1,50 @@
 """Distances to class Gaussians."""
 
+from typing import Literal
+
 import torch
 from torch import Tensor
 
 from latent_ood.aggregation import Aggregation
+from latent_ood.compute.products import inner
+from latent_ood.core.errors import LatentOODError
 from latent_ood.detectors.classes import class_means
-from latent_ood.detectors.covariance import Shrinkage, TiedGaussians, checked_shrinkage, covariance, whitening
+from latent_ood.detectors.covariance import Shrinkage, TiedGaussians, covariance, whitening
 from latent_ood.detectors.neighbours import unit
 from latent_ood.detectors.vector import VectorDetector
-from latent_ood.errors import LatentOODError, choice, flag
-from latent_ood.kernels import inner
 
 # A class with fewer rows than this borrows the tied covariance.
 _ROWS_FOR_OWN_COVARIANCE = 5
 
 
-class Mahalanobis(VectorDetector):
+class Mahalanobis(VectorDetector, kind="mahalanobis"):
     """√((z − μ_ŷ)ᵀ Σ⁻¹ (z − μ_ŷ)) (Lee et al. 2018). Fitting costs O(rows · d² + d³), and a row O(d²).
 
     `covariance="per_class"` is the paper's, and `normalize` scales z to unit length first.
     """
+
+    covariance: Literal["tied", "per_class"]
+    shrinkage: Shrinkage
+    normalize: bool
+    tied_: TiedGaussians
+    means_: Tensor | None = None
+    whitenings_: list[Tensor] | None = None
+    """With `means_`, for each class's own covariance."""
 
     def __init__(
         self,
         *,
         aggregation: Aggregation | str = "mean",
         pooling: str = "cls",
-        covariance: str = "tied",
+        covariance: Literal["tied", "per_class"] = "tied",
         shrinkage: Shrinkage = "auto",
         normalize: bool = False,
         seed: int = 0,
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
-        self.covariance = choice("detector.covariance", covariance, ("tied", "per_class"))
-        self.shrinkage = checked_shrinkage(shrinkage)
-        self.normalize = flag("detector.normalize", normalize)
+        self.covariance = covariance
+        self.shrinkage = shrinkage
+        self.normalize = normalize
 
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         vectors = unit(vectors) if self.normalize else vectors
@@ -52,7 +62,7 @@ class Mahalanobis(VectorDetector):
 
     def _score_vectors(self, vectors: Tensor, classes: Tensor | None) -> Tensor:
         vectors = unit(vectors) if self.normalize else vectors
-        if self.covariance == "tied":
+        if self.means_ is None or self.whitenings_ is None:
             return self.tied_.squared_distance(self.tied_.whiten(vectors), classes).sqrt()
         classes = self.tied_.nearest(self.tied_.whiten(vectors)) if classes is None else classes
         scores = torch.empty_like(vectors[:, 0])
@@ -62,11 +72,14 @@ class Mahalanobis(VectorDetector):
         return scores
 
 
-class RelativeMahalanobis(VectorDetector):
+class RelativeMahalanobis(VectorDetector, kind="relative_mahalanobis"):
     """min_c d_c² − d_0², with d_0 from one Gaussian over all rows (Ren et al. 2021). Costs as `Mahalanobis`.
 
     Σ_0 is the shrunk Σ_within plus Σ_between. Shrinking the two apart can invert the score.
     """
+
+    shrinkage: Shrinkage
+    gaussians_: TiedGaussians
 
     def __init__(
         self,
@@ -77,7 +90,7 @@ class RelativeMahalanobis(VectorDetector):
         seed: int = 0,
     ) -> None:
         super().__init__(aggregation=aggregation, pooling=pooling, seed=seed)
-        self.shrinkage = checked_shrinkage(shrinkage)
+        self.shrinkage = shrinkage
 
     @property
     def needs(self) -> frozenset[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import torch
 from torch import Tensor
 
-from latent_ood.kernels import inner
+from latent_ood.compute.products import inner
 
 _BLOCK_VALUES = 1 << 22
 
@@ -21,6 +21,8 @@ def squared_distances(rows: Tensor, others: Tensor) -> Tensor:
 
 def blocks(rows: Tensor, reference: Tensor) -> Iterator[slice]:
     """Parts of the reference whose products with `rows` stay in the processor's cache."""
+    if torch.compiler.is_exporting():  # A graph's steps cannot depend on the number of rows.
+        return iter([slice(0, len(reference))])
     size = max(_BLOCK_VALUES // len(rows) // 32, 1) * 32
     return (slice(start, start + size) for start in range(0, len(reference), size))
 

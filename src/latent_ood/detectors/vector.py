@@ -1,17 +1,19 @@
 """The base of detectors that measure a distance on one aggregated vector for each text."""
 
 import copy
-from typing import Any
+from typing import Annotated, Any, Literal, cast
 
 import torch
 from torch import Tensor
 
 from latent_ood.aggregation import Aggregation, Exponential, Last, Lilo, Mean
 from latent_ood.aggregation.exponential import AlphaOverflowError
+from latent_ood.core.checks import Seed, checked
+from latent_ood.core.component import StoredAs
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents, Pooling, widened
 from latent_ood.detectors.base import Detector, finite
 from latent_ood.detectors.classes import Classes
-from latent_ood.errors import LatentOODError, choice, whole
-from latent_ood.latents import POOLINGS, Latents
 
 _BY_NAME: dict[str, Any] = {"mean": Mean, "last": Last, "exponential": Exponential, "lilo": Lilo}
 _TRIAL_ROWS = 5000
@@ -19,23 +21,29 @@ _TRIAL_ROWS = 5000
 _FURTHEST_OUT = 1e200
 
 
-class VectorDetector(Detector):
+class VectorDetector(Detector, kind="vector_detector"):
     """A subclass writes `_fit_vectors` and `_score_vectors`, and so works with every aggregation."""
+
+    aggregation: Aggregation
+    pooling: Pooling
+    seed: Seed
+    aggregation_: Annotated[Aggregation, StoredAs("fitted_aggregation")]
+    classes_: Classes
 
     def __init__(self, *, aggregation: Aggregation | str = "mean", pooling: str = "cls", seed: int = 0) -> None:
         if not isinstance(aggregation, Aggregation):
-            aggregation = _BY_NAME[choice("aggregation", aggregation, _BY_NAME)]()
-        self.aggregation: Aggregation = aggregation
-        self.pooling = choice("pooling", pooling, POOLINGS)
-        self.seed = whole("seed", seed, least=0)
+            aggregation = _BY_NAME[
+                checked("aggregation", aggregation, Literal["mean", "last", "exponential", "lilo"])
+            ]()
+        self.aggregation, self.pooling, self.seed = cast(Aggregation, aggregation), cast(Pooling, pooling), seed
 
     @property
     def needs(self) -> frozenset[str]:
         return frozenset({"ood"} if self.aggregation.needs_ood else ())
 
     def weights(self) -> dict[str, float]:
-        learnt = getattr(self.aggregation_, "weights_", torch.empty(0)).tolist()
-        return {f"layer {layer}": weight for layer, weight in enumerate(learnt, 1)}
+        learnt = getattr(self.aggregation_, "weights_", None)
+        return {} if learnt is None else {f"layer {at}": weight for at, weight in enumerate(learnt.tolist(), 1)}
 
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         raise NotImplementedError
@@ -60,7 +68,7 @@ class VectorDetector(Detector):
         return scores.double().masked_fill(overflows, _FURTHEST_OUT)
 
     def _states(self, latents: Latents) -> Tensor:
-        return getattr(latents, self.pooling)[:, 1:].float()
+        return widened(getattr(latents, self.pooling)[:, 1:])
 
     def _chosen_aggregation(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> Aggregation:
         """The candidate that ranks the most OOD-train rows above held-back reference rows."""

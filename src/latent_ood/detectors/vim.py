@@ -3,14 +3,14 @@
 import torch
 from torch import Tensor
 
+from latent_ood.compute.products import inner
+from latent_ood.core.checks import Count
+from latent_ood.core.latents import Latents
 from latent_ood.detectors.base import Detector, finite
 from latent_ood.detectors.covariance import scatter
-from latent_ood.errors import optional_whole
-from latent_ood.kernels import inner
-from latent_ood.latents import Latents
 
 
-class ViM(Detector):
+class ViM(Detector, kind="vim"):
     """a ‖Rᵀ(x − o)‖ − logsumexp(logits) (Wang et al. 2022), on the input x of the head's last layer.
 
     The origin o is the shortest x whose logits are zero. R spans what the reference's first `dimensions`
@@ -18,8 +18,13 @@ class ViM(Detector):
     weights are recovered from the reference by least squares, so the model is not needed. A row costs O(d²).
     """
 
+    dimensions: Count | None
+    origin_: Tensor
+    residual_: Tensor
+    scale_: float
+
     def __init__(self, *, dimensions: int | None = None) -> None:
-        self.dimensions = optional_whole("detector.dimensions", dimensions)
+        self.dimensions = dimensions
 
     @property
     def needs(self) -> frozenset[str]:

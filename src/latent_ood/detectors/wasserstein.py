@@ -1,38 +1,46 @@
 """Optimal-transport detectors on an attention distribution π (Guerreiro et al. 2022)."""
 
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import torch
+from pydantic import Field
 from torch import Tensor
 
+from latent_ood.core.checks import Count, NonNegative, Seed
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents
 from latent_ood.detectors.base import CHUNK_ROWS, Detector, finite
 from latent_ood.detectors.classes import Classes
-from latent_ood.errors import choice, number, whole
-from latent_ood.latents import Latents
 
+Signal = Literal["attention", "pooler"]
 _SIGNALS = {"attention": ("attention", "lengths"), "pooler": ("head_input",)}
 
 
-class WassToUniform(Detector):
+class WassToUniform(Detector, kind="wass_to_uniform"):
     """½‖π − u‖₁: the cost of moving π to the uniform u, at 1 for each move. A row costs O(tokens).
 
     `signal="pooler"` puts the head's input in place of π, as the code of Marey and Saban does.
     """
 
-    def __init__(self, *, signal: str = "attention") -> None:
-        self.signal = choice("detector.signal", signal, _SIGNALS)
+    signal: Signal
+
+    def __init__(self, *, signal: Signal = "attention") -> None:
+        self.signal = signal
 
     @property
     def needs(self) -> frozenset[str]:
         return frozenset(_SIGNALS[self.signal])
 
     def _score(self, latents: Latents) -> Tensor:
-        mass, lengths = _signal(latents, self.signal)
-        uniform = (torch.arange(mass.shape[1], device=mass.device) < lengths[:, None]) / lengths[:, None].double()
-        return (mass - uniform).abs().sum(1) / 2
+        return distance_to_uniform(*_signal(latents, self.signal))
 
 
-class WassToData(Detector):
+def distance_to_uniform(mass: Tensor, lengths: Tensor) -> Tensor:
+    uniform = (torch.arange(mass.shape[1], device=mass.device) < lengths[:, None]) / lengths[:, None].double()
+    return (mass - uniform).abs().sum(1) / 2
+
+
+class WassToData(Detector, kind="wass_to_data"):
     """The mean of the k least costs ‖cumsum(π − r)‖₁ of moving π to a reference's r, at |i − j| for each move.
 
     References are those of class ŷ whose length is within `window` of the text's; the window widens until it
@@ -40,14 +48,32 @@ class WassToData(Detector):
     With `signal="pooler"`, the cost is the L1 distance between inputs of the head.
     """
 
+    signal: Signal
+    k: Count
+    window: NonNegative
+    max_references: Count
+    seed: Seed
+    classes_: Classes
+    profiles_: Tensor
+    """[reference rows, tokens], shuffled, as are `lengths_` and `labels_`."""
+    lengths_: Tensor
+    labels_: Tensor
+    keys_: Tensor
+    """Class and length, sorted, of the rows numbered in `rows_`."""
+    rows_: Tensor
+
     def __init__(
-        self, *, signal: str = "attention", k: int = 4, window: float = 0.1, max_references: int = 1000, seed: int = 0
+        self,
+        *,
+        signal: Signal = "attention",
+        k: int = 4,
+        window: float = 0.1,
+        max_references: int = 1000,
+        seed: int = 0,
     ) -> None:
-        self.signal = choice("detector.signal", signal, _SIGNALS)
-        self.k = whole("detector.k", k)
-        self.window = number("detector.window", window, closed=True)
-        self.max_references = whole("detector.max_references", max_references, least=self.k)
-        self.seed = whole("seed", seed, least=0)
+        self.signal, self.k, self.window, self.max_references, self.seed = signal, k, window, max_references, seed
+        if max_references < k:
+            raise LatentOODError(f"detector.max_references must be at least detector.k, {k}, not {max_references}.")
 
     @property
     def needs(self) -> frozenset[str]:
@@ -109,23 +135,30 @@ class WassToData(Detector):
         return near.topk(min(self.max_references, len(near)), largest=False).values
 
 
-class WassCombo(Detector):
+class WassCombo(Detector, kind="wass_combo"):
     """`WassToUniform` where it exceeds its reference `percentile`, rescaled; elsewhere `WassToData`.
 
     The rescaling maps the range of the first on the reference to that of the second.
     """
 
+    percentile: Annotated[float, Field(ge=0, le=100, description="a number from 0 to 100")]
+    to_uniform: WassToUniform
+    to_data: WassToData
+    threshold_: float
+    scale_: float
+    shift_: float
+
     def __init__(
         self,
         *,
-        signal: str = "attention",
+        signal: Signal = "attention",
         percentile: float = 98,
         k: int = 4,
         window: float = 0.1,
         max_references: int = 1000,
         seed: int = 0,
     ) -> None:
-        self.percentile = number("detector.percentile", percentile, 0, 100, closed=True)
+        self.percentile = percentile
         self.to_uniform = WassToUniform(signal=signal)
         self.to_data = WassToData(signal=signal, k=k, window=window, max_references=max_references, seed=seed)
 
@@ -153,4 +186,4 @@ def _signal(latents: Latents, signal: str) -> tuple[Tensor, Tensor]:
     if signal == "attention":
         return latents.require("attention"), latents.require("lengths")
     pooled = latents.require("head_input")
-    return pooled, torch.full((len(pooled),), pooled.shape[1], device=pooled.device)
+    return pooled, torch.full((pooled.shape[0],), pooled.shape[1], device=pooled.device)

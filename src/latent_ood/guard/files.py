@@ -1,64 +1,106 @@
 """A guard's folder."""
 
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any, Literal
 
+import torch
 from torch import Tensor
 
-from latent_ood import persistence
 from latent_ood.backbone import model_files
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.settings import Backbone
-from latent_ood.detectors import Detector
-from latent_ood.errors import LatentOODError
-from latent_ood.guard.explain import Explainer
+from latent_ood.calibration.detector import CalibratedDetector
+from latent_ood.core.component import Component
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import RowKind
+from latent_ood.encoders import Embed, Encoder, TransformerEncoder, VectorEncoder
+from latent_ood.guard.format_1 import migrated_guard
+from latent_ood.storage import components
 from latent_ood.storage.outputs import Output
 
 _MODEL = "backbone"
 
 
-@dataclass(frozen=True, eq=False)
-class GuardState:
-    detector: Detector
-    explainer: Explainer
-    calibration: Tensor
-    """The calibration rows' scores, sorted."""
-    false_rejection_rate: float
-    seen: Tensor
-    """`texts.identity` of every text that the detector or the model learnt from, which may not calibrate."""
+class Inputs(Component, kind="inputs"):
+    """What a guard was fitted on, and how it was read. The threshold holds only for rows that are read alike."""
+
+    takes: RowKind
     columns: list[str]
-    pairs: bool
+    seen: Tensor
+    """`texts.identity` of every row that the detector or the model learnt from, which may not calibrate."""
+    tidying: Literal["trim_and_compose"]
+    long_texts: Literal["truncate"]
+
+    def __init__(self, takes: RowKind, columns: Iterable[str], seen: Iterable[int]) -> None:
+        self.takes, self.columns, self.seen = takes, list(columns), torch.tensor(sorted(seen))
+        self.tidying, self.long_texts = "trim_and_compose", "truncate"
 
 
-def save(output: Output, checkpoint: Checkpoint, state: GuardState, bundle_model: bool) -> None:
-    backbone = replace(checkpoint.backbone, revision=checkpoint.revision, token_budget=None, trust_remote_code=False)
+class _Model(Component, kind="model"):
+    settings: dict[str, Any]
+    """Those of `Backbone`. With no revision, the model is in the guard's folder."""
+    fingerprint: str
+    runs_own_code: bool
+
+    def __init__(self, backbone: Backbone, fingerprint: str) -> None:
+        self.settings = asdict(replace(backbone, token_budget=None, trust_remote_code=False))
+        self.fingerprint, self.runs_own_code = fingerprint, backbone.trust_remote_code
+
+
+def save(output: Output, encoder: Encoder, calibrated: CalibratedDetector, inputs: Inputs, bundle_model: bool) -> None:
     with output.replacing() as staged:
-        if bundle_model or checkpoint.revision is None:  # A folder's path means nothing on another machine.
-            checkpoint.copy_to(staged / _MODEL)
-            copy = replace(checkpoint.backbone, name=str(staged / _MODEL))
-            _same_model(copy, checkpoint.fingerprint, checkpoint.backbone.name)
-            backbone = replace(backbone, name=_MODEL, revision=None)
-        persistence.write(staged, {"backbone": asdict(backbone), "fingerprint": checkpoint.fingerprint, **vars(state)})
+        model = None
+        if checkpoint := encoder.checkpoint:
+            backbone = replace(checkpoint.backbone, revision=checkpoint.revision)
+            if bundle_model or checkpoint.revision is None:  # A folder's path means nothing on another machine.
+                checkpoint.copy_to(staged / _MODEL)
+                _same_model(replace(backbone, name=str(staged / _MODEL)), checkpoint.fingerprint, backbone.name)
+                backbone = replace(backbone, name=_MODEL, revision=None)
+            model = _Model(backbone, checkpoint.fingerprint)
+        components.write(staged, {"model": model, "calibrated": calibrated, "inputs": inputs})
 
 
 def load(
-    path: Path, model: str | Path | None, trust_remote_code: bool, trusted: Iterable[type]
-) -> tuple[Checkpoint, GuardState]:
-    content = persistence.read(path, trusted)
+    path: Path,
+    backbone: str | Path | Embed | None,
+    trust_remote_code: bool,
+    trusted: Iterable[type],
+    device: torch.device,
+) -> tuple[Encoder, CalibratedDetector, Inputs]:
+    content = components.read(path, migrated_guard, trusted)
+    model, calibrated, inputs = (content.get(name) for name in ("model", "calibrated", "inputs"))
+    if not (isinstance(model, _Model | None) and isinstance(calibrated, CalibratedDetector)):
+        raise LatentOODError(f"The guard {path} is damaged (it holds no detector). Restore or refit it.")
+    assert isinstance(inputs, Inputs)
+    if model is None:
+        if backbone is not None and not callable(backbone):
+            raise LatentOODError(f"The guard {path} was fitted on vectors, so its backbone can only be a function.")
+        return VectorEncoder(backbone, calibrated.reference_.vectors_.shape[1]), calibrated, inputs
+    if callable(backbone):
+        raise LatentOODError(f"The guard {path} reads a transformer's layers, so its backbone cannot be a function.")
+    return TransformerEncoder(_checkpoint(path, model, backbone, trust_remote_code), device), calibrated, inputs
+
+
+def _checkpoint(path: Path, model: _Model, moved_to: str | Path | None, trust_remote_code: bool) -> Checkpoint:
     # Whether a model's own code runs is the caller's decision, never the file's.
-    backbone = Backbone(**content.pop("backbone") | {"trust_remote_code": trust_remote_code})
-    if model is not None:
-        backbone = replace(backbone, name=str(model), revision=backbone.revision if model == backbone.name else None)
+    backbone = replace(Backbone(**model.settings), trust_remote_code=trust_remote_code)
+    if moved_to is not None:
+        revision = backbone.revision if moved_to == backbone.name else None
+        backbone = replace(backbone, name=str(moved_to), revision=revision)
     elif backbone.revision is None:
         backbone = replace(backbone, name=str(path.resolve() / _MODEL))
     try:
-        return _same_model(backbone, content.pop("fingerprint"), backbone.name), GuardState(**content)
+        checkpoint = _same_model(backbone, model.fingerprint, backbone.name)
     except model_files.UnavailableModelError as error:
         raise LatentOODError(
             f"{error.cause} The guard {path} needs it: name a folder that holds the same model with backbone.name= "
             "(backbone= in Python)."
         ) from error
+    if model.runs_own_code and not trust_remote_code and model_files.names_own_code(checkpoint.folder):
+        raise _needs_trust(backbone.name)
+    return checkpoint
 
 
 def _same_model(backbone: Backbone, fingerprint: str, name: str) -> Checkpoint:
@@ -69,11 +111,15 @@ def _same_model(backbone: Backbone, fingerprint: str, name: str) -> Checkpoint:
     if model_files.fingerprint(checkpoint.folder, checkpoint.config, not backbone.trust_remote_code) == fingerprint:
         if backbone.trust_remote_code:
             return Checkpoint.find(replace(backbone, trust_remote_code=False), as_trained=False)
-        raise LatentOODError(
-            f"The guard's model {name!r} runs code of its own. If you trust it, set backbone.trust_remote_code=true "
-            "(trust_remote_code=True in Python)."
-        )
+        raise _needs_trust(name)
     raise LatentOODError(
         f"The backbone {name!r} is not the model that this guard was fitted with: its fingerprint is "
         f"{checkpoint.fingerprint[:12]}, not {fingerprint[:12]}. Point to the original, or fit a new guard."
+    )
+
+
+def _needs_trust(name: str) -> LatentOODError:
+    return LatentOODError(
+        f"The guard's model {name!r} runs code of its own. If you trust it, set backbone.trust_remote_code=true "
+        "(trust_remote_code=True in Python)."
     )

@@ -1,33 +1,33 @@
-"""Fitting a guard, and asking it for verdicts."""
+"""An encoder joined to a calibrated detector, and the verdicts that they give."""
 
-import copy
+import inspect
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 import torch
-from torch import Tensor
 
-from latent_ood import detectors
-from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.backbone.encoder import LatentEncoder
-from latent_ood.backbone.settings import DEFAULT_ENCODER, Backbone
-from latent_ood.conformal import checked_rate, p_values, require_rows
-from latent_ood.data.corpus import Corpus, from_python
-from latent_ood.data.layout import Layout
-from latent_ood.errors import LatentOODError, choice, optional_whole, whole
-from latent_ood.extraction import Extractor, check_needs
+from latent_ood.backbone.settings import Backbone
+from latent_ood.calibration.conformal import checked_rate
+from latent_ood.calibration.detector import CalibratedDetector
+from latent_ood.compute.devices import chosen_device, device_for_scores, survive_forks
+from latent_ood.core.checks import Seed, checked, require_known
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.latents import Latents
+from latent_ood.core.texts import Text, is_blank, is_vector, kind_of
+from latent_ood.data.corpus import from_python
+from latent_ood.data.frames import rereadable_rows
+from latent_ood.data.layout import SETTINGS, Layout
+from latent_ood.detectors import Detector
+from latent_ood.encoders import Embed, Encoder
+from latent_ood.encoders.base import CHUNK_ROWS
 from latent_ood.guard import files
-from latent_ood.guard.explain import Explainer
-from latent_ood.guard.rows import divide_for_calibration, rows_seen_by, usable_for_calibration
-from latent_ood.kernels import best_device
-from latent_ood.latents import Latents
+from latent_ood.guard.fitting import Examples, fit_parts
+from latent_ood.guard.rows import usable_for_calibration
+from latent_ood.guard.scorer import Scorer
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
-from latent_ood.texts import Text, is_blank, parts
-
-_CHUNK_ROWS = 1024
 
 
 @dataclass(frozen=True)
@@ -49,12 +49,12 @@ _BLANK = Verdict(is_ood=True, p_value=0.0, ood_score=None)
 class Guard:
     """Rejects texts that are out of distribution, and in-distribution ones at most at the chosen rate.
 
-    Texts may be a list, a pandas or `datasets` object, or the `Path` of a file. Threads can share a guard.
+    Make one with `fit` or `load`, and call it. Threads and forked processes can share a guard.
     """
 
-    def __init__(self, encoder: LatentEncoder, state: files.GuardState, device: torch.device) -> None:
-        self.encoder, self.state = encoder.place(device), state
-        state.detector.to(device)
+    def __init__(self, encoder: Encoder, calibrated: CalibratedDetector, inputs: files.Inputs) -> None:
+        survive_forks()
+        self.encoder, self.calibrated, self.inputs = encoder.for_serving(), calibrated, inputs
 
     @classmethod
     def fit(
@@ -62,142 +62,178 @@ class Guard:
         texts: Any,
         labels: Iterable[Any] | None = None,
         *,
-        backbone: str | Path | Backbone = DEFAULT_ENCODER,
-        detector: detectors.Detector | str = "fusion",
+        backbone: str | Path | Backbone | Embed | None = None,
+        detector: Detector | str = "fusion",
         false_rejection_rate: float = 0.05,
         calibration: Any = None,
         unseen: bool = False,
+        ood_train: Any = None,
         ood: Any = None,
         max_train: int | None = 20_000,
         seed: int = 0,
+        device: str | torch.device | None = None,
+        data_dir: str | Path | None = None,
         cache_dir: str | Path | None = None,
         trainer: Mapping[str, Any] | None = None,
         **layout: Any,
     ) -> "Guard":
-        """Fit on in-distribution `texts`, and set the threshold on `calibration` or on a part held back.
+        """Fit on in-distribution rows, and set the threshold on rows that the fit did not see.
 
-        For a classifier that `train` did not make, give `calibration` rows that it has not seen, or state with
-        `unseen` that it saw none of `texts`. `ood` holds OOD examples, for detectors that learn from them.
-        With `cache_dir`, latents are kept there and extracted by `trainer`. `layout` takes `text_column`,
-        `label_column`, `translation_column`, `encoding` and `separator`.
+        Args:
+            texts: Texts or pairs in a list or series; a table; an array of vectors [rows, width]; or a source as
+                the command line names it: a file, a folder, a preset or a hub id.
+            labels: A class for each row, if `texts` does not have them.
+            backbone: A preset such as "mpnet", a hub id, a folder, a `Backbone`, or a function from a list of texts
+                to an array [texts, width]. By default "minilm", and none for vectors.
+            detector: A preset such as "lilo", or a `Detector`.
+            false_rejection_rate: The share of in-distribution texts that may be rejected.
+            calibration: Rows that set the threshold, in any form that `texts` takes. By default the source's
+                validation split, else a part of `texts` that is held back.
+            unseen: True if the backbone, though fine-tuned elsewhere, saw none of `texts`.
+            ood_train: OOD examples, in any form that `texts` takes, for detectors that learn from them.
+            ood: Another name for `ood_train`.
+            max_train: The most rows to fit on, or None for all.
+            seed: Decides which rows are held back, and a preset detector's draws.
+            device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
+            data_dir: Where presets are read from, before the hub.
+            cache_dir: Keeps the latents, so that a later fit need not run the model again.
+            trainer: Arguments of the Lightning `Trainer` that fills `cache_dir`.
+            **layout: How a table is read: `text_column`, `label_column`, `encoding` and the rest.
         """
-        rate, seed = checked_rate(false_rejection_rate), whole("seed", seed, least=0)
-        fitted = _new_detector(detector)
-        checkpoint = Checkpoint.find(backbone if isinstance(backbone, Backbone) else Backbone(str(backbone)))
-        reading = Layout(**layout, translates=checkpoint.translates)
-        corpus = from_python(Path(texts) if isinstance(texts, str) else texts, reading, labels).without_blanks()
-        given, examples = (
-            None if rows is None else from_python(rows, reading.for_texts(corpus.columns)).without_blanks()
-            for rows in (calibration, ood if fitted.uses_ood else None)
-        )
-        check_needs(checkpoint, fitted, "The detector", corpus, has_ood=bool(examples))
-        seen = rows_seen_by(checkpoint, corpus, vouched=unseen or given is not None)
-        reference, held = divide_for_calibration(corpus, given, seen, rate, seed)
-        reference = reference.sample(optional_whole("max_train", max_train), seed)
-        examples = examples and examples.without(set(held.identities)).sample(max_train, seed)
+        from latent_ood.guard.arguments import Reader, encoder_for
+        from latent_ood.presets import named
 
-        if cache_dir is None:
-            encoder = LatentEncoder(checkpoint).place(best_device(trainer))
-            extract = encoder.encode
-        else:
-            extractor = Extractor(checkpoint, Path(cache_dir), trainer)
-            extractor.fill(reference.texts + held.texts + (examples.texts if examples else []))
-            encoder, extract = extractor.encoder, extractor.latents
-        latents = extract(reference.texts)
-        fitted.to(best_device(trainer)).fit(latents, reference.labels, extract(examples.texts) if examples else None)
-        state = files.GuardState(
-            detector=fitted,
-            explainer=Explainer().fit(checkpoint, reference, latents),
-            calibration=fitted.score(extract(held.texts)).sort().values,
-            false_rejection_rate=rate,
-            seen=torch.tensor(sorted(seen.union(reference.identities, examples.identities if examples else ()))),
-            columns=list(corpus.columns),
-            pairs=len(parts(reference.texts[0])) == 2,
+        _require_settings(cls.fit, layout)
+        if ood is not None and ood_train is not None:
+            raise LatentOODError("ood= and ood_train= are two names for the same examples. Pass one.")
+        unfitted, place = named.detector(detector, checked("seed", seed, Seed)), chosen_device(device, trainer)
+        reader, texts = Reader.of(Layout(**layout), data_dir, cache_dir), rereadable_rows(texts)
+        encoder = encoder_for(backbone, reader.holds_vectors(texts), device, cache_dir, trainer)
+        reader = reader.for_encoder(encoder)
+        in_dist, validation = reader.in_dist(texts, labels)
+        examples = Examples(
+            in_dist,
+            validation if calibration is None else reader.other("calibration", calibration, in_dist),
+            reader.other("ood_train", ood if ood_train is None else ood_train, in_dist) if unfitted.uses_ood else None,
+            unseen or in_dist.is_demo,
         )
-        return cls(encoder, state, best_device(trainer))
+        settings: dict[str, Any] = {"false_rejection_rate": false_rejection_rate, "max_train": max_train, "seed": seed}
+        return cls(*fit_parts(examples, encoder, unfitted, device=place, **settings))
 
     @classmethod
     def load(
         cls,
         path: str | Path,
         *,
-        backbone: str | Path | None = None,
+        backbone: str | Path | Embed | None = None,
+        device: str | torch.device | None = None,
         trust_remote_code: bool = False,
         trusted_classes: Iterable[type] = (),
+        **unknown: Any,
     ) -> "Guard":
-        """`backbone` says where the same model is now. `trusted_classes` are those of your own detector."""
-        checkpoint, state = files.load(Path(path), backbone, trust_remote_code, trusted_classes)
-        return cls(LatentEncoder(checkpoint), state, best_device())
+        """Open a guard's folder.
+
+        Args:
+            path: The folder.
+            backbone: Where the same model is now, or the function that the guard was fitted with.
+            device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
+            trust_remote_code: Whether a model's own code may run.
+            trusted_classes: The classes of your own detector, if the guard has one.
+        """
+        require_known(unknown, _keywords(cls.load), "Guard.load")
+        backbone = Backbone.named(backbone).name if isinstance(backbone, str) else backbone
+        place = chosen_device(device)
+        parts = files.load(Path(path).expanduser(), backbone, trust_remote_code, trusted_classes, place)
+        parts[1].to(device_for_scores(place))
+        return cls(*parts)
 
     def save(self, path: str | Path, *, bundle_model: bool = True) -> None:
         """Write a folder, or replace an earlier guard. Without `bundle_model`, a hub model is named and not copied."""
         with Output(Path(path).expanduser(), kinds.GUARD).claimed() as output:
-            self.write(output, bundle_model)
+            files.save(output, self.encoder, self.calibrated, self.inputs, bundle_model)
 
-    def write(self, output: Output, bundle_model: bool) -> None:
-        files.save(output, self.encoder.checkpoint, self.state, bundle_model)
+    @property
+    def false_rejection_rate(self) -> float:
+        return self.calibrated.false_rejection_rate
+
+    @property
+    def classes(self) -> list[str]:
+        """The labels that it can predict."""
+        return self.calibrated.classes
 
     def recalibrated(self, texts: Any = None, *, false_rejection_rate: float | None = None, **layout: Any) -> "Guard":
         """The same detector, with its threshold set from new in-distribution texts, at a new rate, or both."""
-        rate = self.state.false_rejection_rate if false_rejection_rate is None else checked_rate(false_rejection_rate)
-        scores = self.state.calibration
+        _require_settings(self.recalibrated, layout)
+        rate = self.false_rejection_rate if false_rejection_rate is None else checked_rate(false_rejection_rate)
+        latents = None
         if texts is not None:
-            rows = self._corpus(texts, layout).without_blanks()
-            rows = usable_for_calibration(rows, None, set(self.state.seen.tolist()), rate)
-            scores = self.state.detector.score(self._encode(rows.texts)).sort().values
-        require_rows(len(scores), rate, "Recalibrate on more rows, or raise false_rejection_rate.")
-        guard = copy.copy(self)
-        guard.state = replace(self.state, calibration=scores, false_rejection_rate=rate)
-        return guard
+            rows = from_python(Path(texts) if isinstance(texts, str) else texts, self.layout(**layout))
+            rows = usable_for_calibration(rows.without_blanks(), None, set(self.inputs.seen.tolist()), rate)
+            latents = self._encode(rows.texts)
+        return Guard(self.encoder, self.calibrated.recalibrated(latents, rate), self.inputs)
 
+    @overload
+    def __call__(self, texts: str, *, nearest: int = 0, **layout: Any) -> Verdict: ...
+    @overload
+    def __call__(self, texts: Any, *, nearest: int = 0, **layout: Any) -> list[Verdict]: ...
     @torch.inference_mode()
-    def __call__(self, texts: Any, *, nearest: int = 0, **layout: Any) -> list[Verdict]:
-        """A verdict for each text, from one pass. `nearest` reference rows are listed for those rejected."""
-        whole("nearest", nearest, least=0)
-        rows = self._corpus(texts, layout).texts
+    def __call__(self, texts: Any, *, nearest: int = 0, **layout: Any) -> Verdict | list[Verdict]:
+        """A verdict for one string or one vector; a list of them for a list, a table, an array or a file's `Path`.
+
+        `nearest` reference rows are listed for each text that is rejected.
+        """
+        if isinstance(texts, str) or is_vector(texts):
+            return self([texts], nearest=nearest, **layout)[0]
+        if layout:
+            _require_settings(self.__call__, layout)
+        checked("nearest", nearest, Seed)
+        rows = from_python(texts, self.layout(**layout)).texts
         verdicts = [_BLANK] * len(rows)
         places = [at for at, text in enumerate(rows) if not is_blank(text)]
-        for start in range(0, len(places), _CHUNK_ROWS):
-            chunk = places[start : start + _CHUNK_ROWS]
+        for start in range(0, len(places), CHUNK_ROWS):
+            chunk = places[start : start + CHUNK_ROWS]
             for at, verdict in zip(chunk, self._judge(self._encode([rows[at] for at in chunk]), nearest), strict=True):
                 verdicts[at] = verdict
         return verdicts
 
+    def as_module(self) -> torch.nn.Module:
+        """The guard as a function of tensors, for `torch.export`: see `Scorer`."""
+        return Scorer(self.encoder, self.calibrated)
+
     def layout(self, **options: Any) -> Layout:
         """How a table is read for this guard: by the columns that it was fitted on, if the table has them."""
-        return Layout(**options, translates=self.state.pairs).for_texts(self.state.columns)
+        reading = Layout(**options, translates=self.inputs.takes == "pairs", wants_vectors=not self.encoder.reads_texts)
+        return reading.for_texts(self.inputs.columns)
 
-    def _corpus(self, texts: Any, layout: Mapping[str, Any]) -> Corpus:
-        return from_python(texts, self.layout(**layout))
-
-    def _encode(self, texts: Sequence[Text]) -> Latents:
-        if any(isinstance(text, str) == self.state.pairs for text in texts):
+    def _encode(self, rows: Sequence[Text]) -> Latents:
+        takes = self.inputs.takes
+        if self.encoder.checkpoint and (other := next((kind for kind in map(kind_of, rows) if kind != takes), None)):
             raise LatentOODError(
                 "This guard was fitted on pairs: give a source and a translation (translation_column=)."
-                if self.state.pairs
-                else "This guard was fitted on single texts, and got pairs."
+                if takes == "pairs"
+                else f"This guard was fitted on single texts, and got {other}."
             )
-        return self.encoder.encode(texts)
+        return self.encoder.encode(rows)
 
     def _judge(self, latents: Latents, nearest: int) -> list[Verdict]:
-        state = self.state
-        scores = state.detector.score(latents)
-        chances: Tensor = p_values(state.calibration, scores)
-        rejected = chances <= state.false_rejection_rate
+        judged = self.calibrated.judge(latents)
+        explained = nearest and judged.is_ood.any()
         neighbours = iter(
-            state.explainer.nearest_rows(latents[rejected], nearest) if nearest and rejected.any() else ()
+            self.calibrated.reference_.nearest(latents[judged.is_ood.cpu()], nearest) if explained else ()
         )
-        columns = (rejected, chances, scores, latents.require("truncated"))
+        names = [*self.classes, None]
+        truncated = [False] * len(latents) if latents.truncated is None else latents.truncated.tolist()
         return [
-            Verdict(is_ood, chance, score, label, truncated, tuple(next(neighbours, ())) if is_ood else ())
-            for label, is_ood, chance, score, truncated in zip(
-                state.explainer.labels(latents), *(column.tolist() for column in columns), strict=True
+            Verdict(is_ood, chance, score, names[label], cut, tuple(next(neighbours, ())) if is_ood else ())
+            for score, chance, is_ood, label, cut in zip(
+                *(column.tolist() for column in judged), truncated, strict=True
             )
         ]
 
 
-def _new_detector(detector: detectors.Detector | str) -> detectors.Detector:
-    if isinstance(detector, detectors.Detector):
-        return copy.deepcopy(detector)
-    kinds = {name.lower(): getattr(detectors, name) for name in detectors.__all__ if not name.endswith("Detector")}
-    return kinds[choice("detector (or a Detector)", str(detector).replace("_", "").lower(), kinds)]()
+def _keywords(method: Any) -> list[str]:
+    return [name for name, given in inspect.signature(method).parameters.items() if given.kind != given.VAR_KEYWORD]
+
+
+def _require_settings(method: Any, layout: Mapping[str, Any]) -> None:
+    require_known(layout, [*_keywords(method), *SETTINGS], method.__qualname__.removesuffix(".__call__"))

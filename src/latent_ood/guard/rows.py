@@ -6,10 +6,10 @@ from collections.abc import Collection
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.conformal import require_rows, rows_needed
+from latent_ood.calibration.conformal import require_rows, rows_needed
+from latent_ood.core.errors import LatentOODError
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.splits import distinct, hold_back, novel
-from latent_ood.errors import LatentOODError
 
 log = logging.getLogger(__name__)
 

@@ -1,18 +1,18 @@
 """Weights & Biases runs: offline unless asked, with numbers and settings only, never a user's text."""
 
 import io
-import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
+from latent_ood.core.checks import checked
+from latent_ood.core.environment import environment
 from latent_ood.data.table import column_names
-from latent_ood.errors import choice
 from latent_ood.metrics import precision_recall_curve, roc_curve
 from latent_ood.reporting import tables
 from latent_ood.reporting.runs import METRICS, Run, Study
@@ -22,7 +22,7 @@ _STEPS = 101
 
 class Dashboard:
     def __init__(self, *, mode: str = "offline", project: str = "latent-ood", entity: str | None = None) -> None:
-        self.mode: Any = choice("logger.mode", mode, ("offline", "online", "disabled"))
+        self.mode: Any = checked("logger.mode", mode, Literal["offline", "online", "disabled"])
         self.project, self.entity = project, entity
 
     def log_run(self, run: Run, config: dict[str, Any], folder: Path, group: str | None = None) -> None:
@@ -74,8 +74,13 @@ class Dashboard:
 
     @contextmanager
     def _open(self, name: str, job_type: str, config: dict[str, Any], folder: Path, group: str | None) -> Iterator[Any]:
-        if self.mode == "offline":  # Read when wandb is imported and when its service starts.
-            os.environ.update(WANDB_MODE="offline", WANDB_ERROR_REPORTING="false")
+        offline = {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"} if self.mode == "offline" else {}
+        # Those are read when wandb is imported and when its service starts.
+        with environment(offline), self._run(name, job_type, config, folder, group) as opened:
+            yield opened
+
+    @contextmanager
+    def _run(self, name: str, job_type: str, config: dict[str, Any], folder: Path, group: str | None) -> Iterator[Any]:
         import wandb
 
         settings = wandb.Settings(
@@ -83,9 +88,9 @@ class Dashboard:
             console="off",  # A message may quote a user's text.
             disable_git=True,
             disable_code=True,
+            # No public setting keeps the machine and the command line out of a run, so the version is bounded.
             x_disable_meta=True,
             x_disable_stats=True,
-            x_disable_machine_info=True,
             x_save_requirements=False,
         )
         board = wandb.init(

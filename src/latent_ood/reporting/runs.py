@@ -7,21 +7,22 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any
+from typing import Any, Literal, get_args
 
 import pandas as pd
 import torch
 from torch import Tensor
 
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.data.table import column_names
 from latent_ood.data.writers import write_table
-from latent_ood.errors import LatentOODError, first_line
 from latent_ood.storage import kinds
 from latent_ood.storage.files import checksum
 from latent_ood.storage.outputs import Output
 
 FORMAT = 1
-METRICS = ("auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err")
+Metric = Literal["auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err"]
+METRICS = get_args(Metric)
 # Overrides that change where or how a job runs, and none of its results.
 _INCIDENTAL = ("hydra", "logger", "trainer", "cache_dir", "data_dir", "layer_scan", "objective")
 

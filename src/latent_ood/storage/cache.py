@@ -14,9 +14,9 @@ import torch
 import xxhash
 from safetensors import SafetensorError, safe_open
 
-from latent_ood.latents import Latents
+from latent_ood.core.latents import Latents
+from latent_ood.core.texts import Text, parts
 from latent_ood.storage.files import atomic, checksum, exclusive, writing_cache
-from latent_ood.texts import Text, parts
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ import xxhash
 from filelock import FileLock
 from safetensors import SafetensorError
 
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 
 
 def checksum(path: Path) -> str:

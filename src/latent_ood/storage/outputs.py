@@ -15,7 +15,8 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from latent_ood.errors import LatentOODError, flag
+from latent_ood.core.checks import checked
+from latent_ood.core.errors import LatentOODError
 from latent_ood.storage.files import atomic, checksum, files_under, flush_to_disk, scratch_path, writing
 from latent_ood.storage.kinds import Kind
 
@@ -68,7 +69,7 @@ class Output:
                 raise LatentOODError(f"{self.given} is a file, and a folder is needed. Choose another place.")
             own = self._own_files()
             if self.kind.fills_folder:
-                self._require_nothing_else(own, flag("overwrite", overwrite))
+                self._require_nothing_else(own, checked("overwrite", overwrite, bool))
             if names is None:
                 fixed = (pattern for pattern in self.kind.files if "*" not in pattern)
                 names = [self._name(file) for pattern in fixed for file in self.folder.glob(pattern)]

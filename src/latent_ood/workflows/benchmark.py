@@ -8,10 +8,11 @@ import xxhash
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
+from latent_ood.core.checks import Count, checked
+from latent_ood.core.errors import LatentOODError
+from latent_ood.core.texts import Text
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Source
-from latent_ood.errors import LatentOODError, optional_whole
-from latent_ood.texts import Text
 from latent_ood.workflows.selection import Selection
 
 log = logging.getLogger(__name__)
@@ -28,13 +29,13 @@ class Benchmark:
     def draw(
         cls,
         selection: Selection,
-        checkpoint: Checkpoint,
+        checkpoint: Checkpoint | None,
         ood_train: Source | None,
         ood_test: Sequence[Source],
         max_train: int | None,
         max_test: int | None,
     ) -> "Benchmark":
-        max_train, max_test = optional_whole("max_train", max_train), optional_whole("max_test", max_test)
+        max_train, max_test = checked("max_train", max_train, Count | None), checked("max_test", max_test, Count | None)
         if selection.source in (ood_train, *ood_test):
             raise LatentOODError(f"{selection.source.name!r} is in_dist, so it cannot also be ood_train or ood_test.")
         classes, seed = selection.classes(checkpoint), selection.seed
@@ -45,7 +46,7 @@ class Benchmark:
             outside[source.name] = selection.other(source, "ood_test", divided=source == ood_train)
         if not outside:
             raise LatentOODError("There is no OOD test set. Give ood_test=[...], known_classes= or ood_flags=.")
-        if record := TrainingRecord.read(checkpoint.folder):
+        if record := checkpoint and TrainingRecord.read(checkpoint.folder):
             inside = _apart(inside, set(record.seen), "the model was trained on")
         inside = inside.sample(max_test, seed)
         outside = {name: rows.sample(max_test, seed) for name, rows in outside.items()}

@@ -1,10 +1,9 @@
 """Fit one detector on a benchmark, and measure it."""
 
 import platform
-from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
 from importlib.metadata import version
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -12,15 +11,13 @@ import torch
 from torch import Tensor
 
 from latent_ood import metrics
-from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.calibration.labels import LabelledRows, head_outputs
+from latent_ood.core.texts import Vector, parts
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
-from latent_ood.extraction import Extractor, check_needs
-from latent_ood.guard.explain import head_outputs
-from latent_ood.kernels import best_device
+from latent_ood.encoders import CachedEncoder, Encoder
 from latent_ood.reporting.runs import Run
-from latent_ood.texts import parts
 from latent_ood.workflows.benchmark import Benchmark
 from latent_ood.workflows.layer_scan import scan_layers
 from latent_ood.workflows.selection import FLAGGED, Selection
@@ -42,36 +39,32 @@ class Method:
 @dataclass(frozen=True)
 class Evaluation:
     selection: Selection
-    checkpoint: Checkpoint
+    encoder: Encoder
     method: Method
+    device: torch.device
     ood_test: Sequence[Source]
     ood_train: Source | None = None
     max_train: int | None = None
     max_test: int | None = None
     layer_scan: bool = False
-    trainer: Mapping[str, Any] = field(default_factory=dict)
 
-    def run(self, cache_root: Path) -> Run:
-        detector, name = self.method.detector, f"detector={self.method.name}"
-        self.checkpoint.require(detector.needs, name)
+    def run(self) -> Run:
+        detector, name, encoder = self.method.detector, f"detector={self.method.name}", self.encoder
+        encoder.require(detector.needs, name)
         ood_train = self.ood_train if detector.uses_ood else None
         benchmark = Benchmark.draw(
-            self.selection, self.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test
+            self.selection, encoder.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test
         )
-        check_needs(self.checkpoint, detector, name, benchmark.reference, has_ood=ood_train is not None)
-        extractor = Extractor(self.checkpoint, cache_root, self.trainer)
-        extractor.fill(benchmark.texts)
+        encoder.check_needs(detector, name, benchmark.reference, has_ood=ood_train is not None)
+        encoder.prepare(benchmark.texts)
 
-        reference = extractor.latents(benchmark.reference.texts)
-        outputs = head_outputs(self.checkpoint, benchmark.reference, reference)
-        detector.to(best_device(self.trainer)).fit(
-            reference,
-            benchmark.reference.labels,
-            extractor.latents(benchmark.ood_train.texts) if benchmark.ood_train else None,
-        )
-        del reference
-        inside, predicted = _scored(detector, extractor, benchmark.inside)
-        outside = {name: _scored(detector, extractor, rows)[0] for name, rows in benchmark.outside.items()}
+        reference, labels = encoder.encode(benchmark.reference.texts), benchmark.reference.labels
+        outputs = head_outputs(LabelledRows.of(reference, labels), encoder.head)
+        examples = encoder.encode(benchmark.ood_train.texts) if benchmark.ood_train else None
+        detector.to(self.device).fit(reference, labels, examples)
+        del reference, examples
+        inside, predicted = _scored(detector, encoder, benchmark.inside)
+        outside = {name: _scored(detector, encoder, rows)[0] for name, rows in benchmark.outside.items()}
 
         shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted, outputs)
         results = []
@@ -96,14 +89,15 @@ class Evaluation:
             )
         sets = [(self.selection.source.name, benchmark.inside, inside, False)]
         sets += [(set_name, benchmark.outside[set_name], scores, True) for set_name, scores in outside.items()]
+        model = encoder.checkpoint
         about = {
             "test_key": benchmark.test_key,
             "subsets": [name for name in self.selection.ood_flags if name in outside and name != FLAGGED],
             "weights": detector.weights(),
-            "layers": scan_layers(benchmark, extractor) if self.layer_scan else [],
+            "layers": scan_layers(benchmark, encoder) if self.layer_scan and isinstance(encoder, CachedEncoder) else [],
             "misses": [miss for scored_set in sets for miss in _worst_misses(*scored_set)],
-            "backbone": asdict(self.checkpoint.backbone) | {"revision": self.checkpoint.revision},
-            "fingerprint": self.checkpoint.fingerprint,
+            "backbone": asdict(model.backbone) | {"revision": model.revision} if model else {"name": encoder.name},
+            "fingerprint": model and model.fingerprint,
             "sources": {
                 "reference": benchmark.reference.origin,
                 **({"ood_train": benchmark.ood_train.origin} if benchmark.ood_train else {}),
@@ -122,7 +116,7 @@ class Evaluation:
             "alpha": getattr(getattr(self.method.detector, "aggregation_", None), "alpha", None),
             "in_dist": self.selection.source.name,
             "n_reference": len(benchmark.reference),
-            "model": self.checkpoint.backbone.name,
+            "model": self.encoder.name,
             "seed": self.selection.seed,
             "in_source": benchmark.inside.origin,
         }
@@ -143,10 +137,10 @@ class Evaluation:
         return found
 
 
-def _scored(detector: Detector, extractor: Extractor, rows: Corpus) -> tuple[Tensor, Tensor | None]:
+def _scored(detector: Detector, encoder: Encoder, rows: Corpus) -> tuple[Tensor, Tensor | None]:
     """The rows' scores, and the head's predictions if there is a head."""
     scores, predicted = [], []
-    for latents in extractor.chunks(rows.texts):
+    for latents in encoder.chunks(rows.texts):
         scores.append(detector.score(latents))
         if latents.logits is not None:
             predicted.append(latents.logits.argmax(1))
@@ -160,7 +154,9 @@ def _worst_misses(name: str, rows: Corpus, scores: Tensor, is_ood: bool) -> list
             "is_ood": is_ood,
             "row": rows.rows[at],
             "score": float(scores[at]),
-            "text": " → ".join(
+            "text": ""
+            if isinstance(rows.texts[at], Vector)
+            else " → ".join(
                 part[:_MISS_CHARACTERS] + "…" * (len(part) > _MISS_CHARACTERS) for part in parts(rows.texts[at])
             ),
         }

@@ -1,48 +1,49 @@
-"""Fit, calibrate and save a guard from a source."""
+"""Fit and calibrate a guard from a source."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any
+from dataclasses import dataclass
 
-from latent_ood.backbone.checkpoint import Checkpoint
+import torch
+
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
-from latent_ood.errors import flag
+from latent_ood.encoders import Encoder
 from latent_ood.guard import Guard
+from latent_ood.guard.fitting import Examples, fit_parts
 from latent_ood.workflows.selection import Selection
 
 
 @dataclass(frozen=True)
 class Fitting:
     selection: Selection
-    checkpoint: Checkpoint
+    encoder: Encoder
     detector: Detector
     false_rejection_rate: float
+    device: torch.device
     calibration: Source | None = None
     unseen: bool = False
     ood_train: Source | None = None
     max_train: int | None = None
-    trainer: Mapping[str, Any] = field(default_factory=dict)
 
-    def run(self, cache_root: Path) -> Guard:
+    def run(self) -> Guard:
         selection = self.selection
-        classes = selection.classes(self.checkpoint, must_match=False)
-        if self.calibration:
-            calibration = selection.library.read(self.calibration, "calibration", labels=False)
-            calibration = calibration or selection.other(self.calibration, "test")
-        else:
-            calibration = selection.rows("calibration", classes)
-        return Guard.fit(
-            selection.required_rows("train", classes, divided=False),
-            backbone=self.checkpoint.backbone,
-            detector=self.detector,
-            false_rejection_rate=self.false_rejection_rate,
-            calibration=calibration,
-            unseen=flag("unseen", self.unseen) or selection.source.bundled is not None,
-            ood=selection.other(self.ood_train, "train") if self.ood_train and self.detector.uses_ood else None,
-            max_train=self.max_train,
-            seed=selection.seed,
-            cache_dir=cache_root,
-            trainer=self.trainer,
+        classes = selection.classes(self.encoder.checkpoint, must_match=False)
+        in_dist = selection.required_rows("train", classes, divided=False)
+        others = selection.library
+        ood_train = self.ood_train if self.detector.uses_ood else None
+        examples = Examples(
+            in_dist,
+            others.for_calibration(self.calibration) if self.calibration else selection.rows("calibration", classes),
+            others.required(ood_train, "train", labels=False) if ood_train else None,
+            self.unseen or in_dist.is_demo,
+        )
+        return Guard(
+            *fit_parts(
+                examples,
+                self.encoder,
+                self.detector,
+                false_rejection_rate=self.false_rejection_rate,
+                max_train=self.max_train,
+                seed=selection.seed,
+                device=self.device,
+            )
         )

@@ -11,7 +11,9 @@ from typing import Any
 
 import pyarrow as pa
 
-from latent_ood.conformal import most_rejections
+from latent_ood.calibration.conformal import most_rejections
+from latent_ood.core.errors import LatentOODError, listed
+from latent_ood.core.progress import progress_bar
 from latent_ood.data.columns import text_columns, texts_of
 from latent_ood.data.folders import matches_of, open_table
 from latent_ood.data.layout import Layout
@@ -19,9 +21,7 @@ from latent_ood.data.table import Record, Table
 from latent_ood.data.tables import holds_json
 from latent_ood.data.text_files import format_of
 from latent_ood.data.writers import inferred_schema, output_format, write_table, write_text_table
-from latent_ood.errors import LatentOODError, listed
 from latent_ood.guard import Guard
-from latent_ood.progress import progress_bar
 from latent_ood.storage.outputs import Output
 
 log = logging.getLogger(__name__)
@@ -82,13 +82,13 @@ def score_file(
     columns, read = table.columns, text_columns(table, layout)
     log.info("Read %s rows from %s, column %s.", f"{table.rows:,}", table.where, listed(read))
     added: dict[str, Any] = {"ood_score": pa.float64(), "p_value": pa.float64(), "is_ood": pa.bool_()}
-    if guard.state.explainer.names_:
+    if guard.classes:
         added["predicted_label"] = pa.string()
     if nearest:
         added["nearest_rows"] = pa.list_(pa.int64())
     if taken := [prefix + name for name in added if prefix + name in columns]:
         raise LatentOODError(f"{table.where} already has a column {taken[0]!r}. Keep both with column_prefix=guard_.")
-    summary = Summary(guard.state.false_rejection_rate, len(guard.state.calibration))
+    summary = Summary(guard.false_rejection_rate, len(guard.calibrated.calibration_))
 
     def scored() -> Iterator[list[Record]]:
         with progress_bar("Scoring", table.rows, "row") as bar:

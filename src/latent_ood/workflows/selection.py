@@ -5,10 +5,11 @@ from dataclasses import dataclass
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
+from latent_ood.core.checks import Seed, checked
+from latent_ood.core.errors import LatentOODError
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Library, Source
 from latent_ood.data.splits import choose_classes, divide
-from latent_ood.errors import LatentOODError, whole
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +27,7 @@ class Selection:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        whole("seed", self.seed, least=0)
+        checked("seed", self.seed, Seed)
 
     def rows(self, part: str, classes: list[str] | None, *, divided: bool = True) -> Corpus | None:
         """The in-distribution rows of `part`. Unless `divided`, a source of one table gives all of them."""
@@ -92,8 +93,7 @@ class Selection:
 
     def other(self, source: Source, part: str, *, divided: bool = False) -> Corpus:
         """The texts of another source. One table is divided only if it serves for both fitting and testing."""
-        corpus = self.library.read(source, part, labels=False)
-        assert corpus is not None  # Every source has train and test rows.
+        corpus = self.library.required(source, part, labels=False)
         if divided and self.library.is_undivided(source):
             return self._divided(corpus)[part != "train"]
         return corpus

@@ -3,7 +3,7 @@
 import logging
 import shlex
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
@@ -13,17 +13,17 @@ import xxhash
 from torch import Tensor
 
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.backbone.encoder import LatentEncoder
 from latent_ood.backbone.finetune import ROWS_IN_AN_EPOCH, FineTuner, Labelled, Recipe
 from latent_ood.backbone.losses import Loss
-from latent_ood.backbone.ranks import is_helper_rank
+from latent_ood.backbone.ranks import end_if_helper_rank
 from latent_ood.backbone.record import TrainingRecord
+from latent_ood.calibration.labels import LabelledRows, NearestClassLabels
+from latent_ood.compute.devices import best_device
+from latent_ood.core.checks import Count, checked
+from latent_ood.core.errors import LatentOODError, listed
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.splits import hold_back
-from latent_ood.errors import LatentOODError, listed, optional_whole
-from latent_ood.guard.explain import nearest_class_accuracy
-from latent_ood.kernels import best_device
-from latent_ood.latents import Latents
+from latent_ood.encoders import Encoder, TransformerEncoder
 from latent_ood.metrics import classification_metrics
 from latent_ood.storage.files import writing
 from latent_ood.storage.outputs import Output
@@ -76,7 +76,7 @@ class Training:
         backbone, seed = self.checkpoint.backbone, self.selection.seed
         if self.checkpoint.stops_early:
             raise LatentOODError("Training runs every layer: set backbone.depth=null.")
-        optional_whole("max_test", self.max_test)
+        checked("max_test", self.max_test, Count | None)
         known = self.selection.classes(None)
         whole = self.selection.required_rows("train", known, divided=False)
         train, stopping, held_back = self._rows(whole, known)
@@ -94,22 +94,21 @@ class Training:
             folder = unfinished / xxhash.xxh3_64_hexdigest(job.encode())
             validation = _labelled(stopping, classes) if stopping else None
             tuner.run(_labelled(train, classes), validation, folder, self.trainer, logger)
-        if is_helper_rank(self.trainer):
-            raise SystemExit(0)
+        end_if_helper_rank(self.trainer)
 
         earlier = TrainingRecord.read(self.checkpoint.folder)
         seen = {*train.identities, *stopping.identities, *(earlier.seen if earlier else ())}
         complete = earlier.complete if earlier else not self.checkpoint.may_have_learnt(classes)
         held_back = held_back.of_classes(set(classes)).without(seen).sample(_COMPARED_ROWS, seed)
         # Before saving, since the output may replace the model that this one started from.
-        measured = self._frozen_accuracy(train, held_back, classes)
+        measured = self._frozen_accuracy(train, held_back)
         with self.output.replacing() as staged:
             tuner.save(staged)
             TrainingRecord(classes, sorted(seen), complete, about).write(staged)
         shutil.rmtree(unfinished)
 
         saved = replace(backbone, name=str(self.output.folder), revision=None, encoder_only=False, precision="float32")
-        model = LatentEncoder(Checkpoint.find(saved)).place(best_device(self.trainer))
+        model = TransformerEncoder(Checkpoint.find(saved), best_device(self.trainer))
         if held_back:
             right = _predicted(model, held_back) == _class_numbers(held_back, classes)
             measured["held_back/accuracy"] = float(right.double().mean())
@@ -120,7 +119,7 @@ class Training:
         selection, seed = self.selection, self.selection.seed
         selection.require_classes(whole, "Training")
         if not isinstance(whole.texts[0], str):
-            raise LatentOODError("Training takes single texts, not pairs. Unset translation_column.")
+            raise LatentOODError("Training takes single texts, not pairs or vectors. Name only a text_column=.")
         train = selection.required_rows("train", known).of_classes(set(whole.classes))
         if selection.library.is_undivided(selection.source):
             held_back = whole.without(set(train.identities))
@@ -132,7 +131,7 @@ class Training:
         else:
             train, held_back = hold_back(train, min(len(train) // 10, 1000), seed)
         # A few dozen rows would choose an epoch by chance, and a small file cannot spare more.
-        count = min(len(train), optional_whole("max_train", self.max_train) or len(train))
+        count = min(len(train), checked("max_train", self.max_train, Count | None) or len(train))
         train, stopping = hold_back(train, min(len(train) // 20, 500) * (count >= ROWS_IN_AN_EPOCH), seed)
         train = train.sample(self.max_train, seed)
         # A class whose few rows all fell elsewhere could never be predicted.
@@ -142,20 +141,18 @@ class Training:
         train = whole.where(row in rows for row in whole.rows)
         return train, stopping.without(set(train.identities)), held_back
 
-    def _frozen_accuracy(self, train: Corpus, held_back: Corpus, classes: list[str]) -> dict[str, float]:
+    def _frozen_accuracy(self, train: Corpus, held_back: Corpus) -> dict[str, float]:
         """The accuracy that a guard on the model as it was would have."""
         if not held_back:
             return {}
         frozen = Checkpoint.find(replace(self.checkpoint.backbone, encoder_only=True))
-        encoder = LatentEncoder(frozen).place(best_device(self.trainer))
-        sides: list[Any] = []
-        for rows in (train.sample(_FROZEN_ROWS, self.selection.seed), held_back):
-            sides += [Latents.concatenate(list(_chunks(encoder, rows))), _class_numbers(rows, classes)]
-        return {"held_back/frozen_accuracy": nearest_class_accuracy(*sides), "held_back/rows": len(held_back)}
+        encoder, rows = TransformerEncoder(frozen, best_device(self.trainer)), train.sample(_FROZEN_ROWS, 0)
+        reference = LabelledRows.of(encoder.encode(rows.texts), rows.labels)
+        assert reference is not None and held_back.labels is not None
+        accuracy = NearestClassLabels(reference).accuracy(encoder.encode(held_back.texts), held_back.labels)
+        return {"held_back/frozen_accuracy": accuracy, "held_back/rows": len(held_back)}
 
-    def _tested(
-        self, model: LatentEncoder, known: list[str] | None, classes: list[str], seen: set[int]
-    ) -> dict[str, float]:
+    def _tested(self, model: Encoder, known: list[str] | None, classes: list[str], seen: set[int]) -> dict[str, float]:
         test = self.selection.rows("test", known)
         if not test or not test.labels:
             return {}
@@ -167,12 +164,8 @@ class Training:
         return {name: float(value) for name, value in measured.items()} | {"test/rows": len(test)}
 
 
-def _chunks(encoder: LatentEncoder, rows: Corpus) -> Iterator[Latents]:
-    return (encoder.encode(rows.texts[start : start + 1024]) for start in range(0, len(rows), 1024))
-
-
-def _predicted(model: LatentEncoder, rows: Corpus) -> Tensor:
-    return torch.cat([latents.require("logits").argmax(1) for latents in _chunks(model, rows)])
+def _predicted(model: Encoder, rows: Corpus) -> Tensor:
+    return torch.cat([latents.require("logits").argmax(1) for latents in model.chunks(rows.texts)])
 
 
 def _class_numbers(rows: Corpus, classes: list[str]) -> Tensor:

@@ -2,16 +2,23 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields
-from typing import Self
+from typing import Literal, Self, get_args
 
 import torch
 from torch import Tensor
 
-from latent_ood.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError
 
-POOLINGS = ("cls", "mean")
+Pooling = Literal["cls", "mean"]
+POOLINGS = get_args(Pooling)
+_FEW_DIMENSIONS = 32
 # Fields with a column per token, and the value that pads them.
 _PADDING = {"attention": 0, "tokens": -1}
+
+
+def widened(states: Tensor) -> Tensor:
+    """In float32 at least."""
+    return states.to(torch.promote_types(states.dtype, torch.float32))
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +43,19 @@ class Latents:
     """[texts]: whether tokens were dropped at `max_length`."""
     log_probability: Tensor | None = None
     """[texts]: the mean log-probability of a translation's tokens."""
+
+    @staticmethod
+    def of_vectors(vectors: Tensor) -> "Latents":
+        """Plain embeddings [texts, width], as the states of a model of one layer."""
+        # In a few dimensions neighbours differ by less than float32 can tell, and float64 costs little.
+        states = vectors.to(torch.float64 if vectors.shape[1] < _FEW_DIMENSIONS else torch.float32)[:, None].expand(
+            -1, 2, -1
+        )
+        return Latents(cls=states, mean=states)
+
+    @property
+    def is_plain_vectors(self) -> bool:
+        return self.lengths is None and self.cls.shape[1] == 2 and self.cls[:, 0].equal(self.mean[:, 1])
 
     def __len__(self) -> int:
         return len(self.cls)

@@ -6,13 +6,14 @@ from fractions import Fraction
 import torch
 from torch import Tensor
 
-from latent_ood.errors import LatentOODError, number
+from latent_ood.core.checks import Rate, checked
+from latent_ood.core.errors import LatentOODError
 
 DRIFT_LEVEL = 0.001
 
 
 def checked_rate(rate: float) -> float:
-    return number("false_rejection_rate", rate, 0, 1)
+    return checked("false_rejection_rate", rate, Rate)
 
 
 def rows_needed(rate: float) -> int:
@@ -33,6 +34,11 @@ def p_values(calibration: Tensor, scores: Tensor) -> Tensor:
     return (1 + at_least.double()) / (len(calibration) + 1)
 
 
+def threshold_rank(calibration_rows: int, rate: float) -> int:
+    """A text is rejected if it scores above the calibration row of this rank, counted from the highest as 1."""
+    return math.floor(Fraction(str(rate)) * (calibration_rows + 1))
+
+
 def most_rejections(rows: int, calibration_rows: int, rate: float) -> int:
     """The most rejections among `rows` in-distribution texts that chance explains, at `DRIFT_LEVEL`.
 
@@ -40,7 +46,7 @@ def most_rejections(rows: int, calibration_rows: int, rate: float) -> int:
     """
     from scipy.stats import betabinom
 
-    rank = math.floor(Fraction(str(rate)) * (calibration_rows + 1))
+    rank = threshold_rank(calibration_rows, rate)
     # Past this size the calibration sample's noise is all that is left, and the quantile only scales.
     sample = min(rows, 100_000)
     chances = torch.from_numpy(betabinom.pmf(range(sample + 1), sample, rank, calibration_rows + 1 - rank))

@@ -1,0 +1,1 @@
+"""From scores to verdicts. Nothing here knows a text or a file."""

@@ -1,0 +1,1 @@
+"""Faster routes to plain tensor operations, and the choice of device."""

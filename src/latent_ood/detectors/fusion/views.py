@@ -1,0 +1,98 @@
+"""What a view is, and the spaces that views share."""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+from typing import ClassVar, Self
+
+import torch
+from torch import Tensor
+
+from latent_ood.core.component import Component
+from latent_ood.core.latents import Latents, widened
+from latent_ood.detectors.base import CHUNK_ROWS
+from latent_ood.detectors.neighbours import unit
+
+
+class Family(Enum):
+    """What a view notices. Weights are first shared out among the families."""
+
+    GAUSSIANS = auto()
+    """Another domain."""
+    NEIGHBOURS = auto()
+    """Another subject."""
+    CLASSES = auto()
+    """A new class among known ones."""
+    TRANSLATION = auto()
+    """A translation that has left its source."""
+
+
+@dataclass(frozen=True)
+class Column:
+    """One number that a view gives for each text."""
+
+    name: str
+    follows_length: bool = False
+    """Whether it grows as a text gets shorter, only because a short text's pooled state is noisier."""
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """The `rows` of a reference that a view learns from, with their `classes`, on the device to fit on."""
+
+    reference: Latents
+    rows: Tensor
+    classes: Tensor
+
+    def states(self, pooling: str, layer: int) -> Tensor:
+        return widened(getattr(self.reference, pooling)[self.rows, layer].to(self.classes.device))
+
+    @property
+    def with_wording(self) -> bool:
+        """Whether there are lower layers. Plain vectors have none."""
+        return not self.reference.is_plain_vectors
+
+    @cached_property
+    def spaces(self) -> tuple[Tensor, Tensor]:
+        parts = [spaces(self.reference.mean[chunk].to(self.classes.device)) for chunk in self.rows.split(CHUNK_ROWS)]
+        wording, last = zip(*parts, strict=True)
+        return torch.cat(wording), torch.cat(last)
+
+    @cached_property
+    def joint(self) -> Tensor:
+        return joint(*self.spaces, self.with_wording)
+
+
+class View(Component):
+    """Gives each text a number that grows as it leaves the reference, or several numbers that share their work.
+
+    A stored view's scoring formula never changes: new mathematics is a new view. Fitting may change freely.
+    """
+
+    family: ClassVar[Family]
+
+    @property
+    def columns(self) -> list[Column]:
+        raise NotImplementedError
+
+    def fit(self, sample: Sample) -> Self:
+        return self
+
+    def __call__(self, latents: Latents) -> Tensor:
+        """[texts, columns], by tensor operations alone."""
+        raise NotImplementedError
+
+    def shares(self, standard: Tensor) -> Tensor:
+        """Each column's share of its family's weight, given the columns' standardised values on held-back rows."""
+        raise NotImplementedError
+
+
+def spaces(mean: Tensor) -> tuple[Tensor, Tensor]:
+    """Unit vectors of the lower half of the layers, which holds the wording, and of the last layer."""
+    layers = unit(widened(mean))
+    return unit(layers[:, : (layers.shape[1] + 1) // 2].sum(1)), layers[:, -1].contiguous()
+
+
+def joint(wording: Tensor, last: Tensor, with_wording: bool) -> Tensor:
+    """Both spaces side by side, as unit vectors."""
+    return torch.cat([wording, last], dim=1).mul_(0.5**0.5) if with_wording else last

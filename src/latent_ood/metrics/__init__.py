@@ -1,0 +1,16 @@
+"""Metrics. This is the only part that calls torchmetrics."""
+
+from latent_ood.metrics.classification import classification_metrics
+from latent_ood.metrics.delong import auroc_interval, paired_test
+from latent_ood.metrics.detection import Metrics, auroc, measure, precision_recall_curve, roc_curve
+
+__all__ = [
+    "Metrics",
+    "auroc",
+    "auroc_interval",
+    "classification_metrics",
+    "measure",
+    "paired_test",
+    "precision_recall_curve",
+    "roc_curve",
+]

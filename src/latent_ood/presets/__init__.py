@@ -1,0 +1,1 @@
+"""Detectors and data sets by name, for the command line and for Python callers alike."""
