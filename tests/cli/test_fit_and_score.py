@@ -68,6 +68,13 @@ def test_nothing_of_the_users_is_overwritten(cli, fitted, encoder_folder):
     assert "needs input=, output=" in cli.error(*SCORE)
 
 
+def test_a_column_with_no_texts_is_not_scored(cli, fitted):
+    tiny.write_csv(Path("blank.csv"), text=["", " "], note=["lost my card", "reset my pin"])
+    tiny.write_csv(Path("renamed.csv"), ticket=["T-1", "T-2"], label=["cards", "loans"])
+    for name in ("blank.csv", "renamed.csv"):
+        assert "text_column=" in cli.error(*SCORE, f"input={name}", "output=scored.csv")
+
+
 def test_a_guard_on_pairs(cli, translator_folder):
     tiny.write_csv(Path("pairs.csv"), de=tiny.tickets(80)[0], en=tiny.sentences(tiny.OTHER, 80))
     cli(

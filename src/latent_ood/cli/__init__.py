@@ -1,5 +1,6 @@
 """The command line: the only part that knows Hydra. Nothing heavy is imported before a config is composed."""
 
+import io
 import logging
 import os
 import signal
@@ -33,6 +34,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
     if command in ("-h", "--help"):
         print(USAGE)
         return
+    if isinstance(sys.stdout, io.TextIOWrapper):  # A name that the terminal cannot show must not end a finished job.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         if command not in COMMANDS:
             raise LatentOODError(f"{command!r} is not a command.{suggestion(command, COMMANDS)}\n{USAGE}")

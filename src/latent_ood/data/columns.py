@@ -124,7 +124,7 @@ def _guessed_text_column(table: Table, layout: Layout) -> str:
     rivals += [column for column in prose if column not in named and usual and not layout.translates]
     if (rivals and guess in prose) or len(named) > 1:
         raise LatentOODError(f"{problem} any of {listed([guess, *rivals])} could be meant. Choose with text_column=.")
-    no_words = words[guess] < 0.5 and len(columns) > 1 and len(table.sample(guess)) >= _ENOUGH_CELLS
+    no_words = words[guess] < 0.5 and len(columns) > 1 and len(set(table.sample(guess))) > 1
     if guess not in prose and (prose or no_words):
         sentences = f", while {listed(prose)} holds sentences" if prose else ""
         raise LatentOODError(

@@ -14,13 +14,17 @@ from latent_ood.data.table import as_text
 
 log = logging.getLogger(__name__)
 
+# As NumPy's savetxt and a spreadsheet's scientific format write 2: 2.00E+00.
+_SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]0\d", re.ASCII)
+
 
 def cells_as_labels(values: Iterable[Any], where: str) -> list[str]:
     """Each cell as a text, which is empty for an empty cell."""
     cells = list(map(as_text, values))
     if any(not isinstance(cell, str | None) for cell in cells):
         raise LatentOODError(f"{where} has several labels in a row. Choose label_column=none.")
-    return [unicodedata.normalize("NFKC", cell or "").strip() for cell in cells]
+    labels = [unicodedata.normalize("NFKC", cell or "").strip() for cell in cells]
+    return [as_text(float(label)) if _SCIENTIFIC.fullmatch(label) else label for label in labels]
 
 
 def unlabelled_mark(labels: Iterable[str], has_names: bool, no_label: object, where: str) -> str | None:

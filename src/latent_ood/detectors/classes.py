@@ -46,8 +46,8 @@ class Classes(Component, kind="classes"):
 
 
 def class_means(vectors: Tensor, classes: Tensor) -> Tensor:
-    """[classes, width]. Summed in chunks, since a long float32 sum loses digits."""
+    """[classes, width]. Summed in chunks and about the first row, since a long float32 sum loses digits."""
     totals = vectors.new_zeros(int(classes.max()) + 1, vectors.shape[1], dtype=torch.float64)
     for chunk, ids in zip(vectors.split(1024), classes.split(1024), strict=True):
-        totals += torch.zeros_like(totals, dtype=vectors.dtype).index_add_(0, ids, chunk.contiguous())
-    return (totals / classes.bincount()[:, None]).to(vectors.dtype)
+        totals += torch.zeros_like(totals, dtype=vectors.dtype).index_add_(0, ids, chunk - vectors[0])
+    return (totals / classes.bincount()[:, None] + vectors[0]).to(vectors.dtype)

@@ -88,9 +88,10 @@ class Dashboard:
             console="off",  # A message may quote a user's text.
             disable_git=True,
             disable_code=True,
-            # No public setting keeps the machine and the command line out of a run, so the version is bounded.
+            # No public setting keeps system details and the command line out of a run, so the version is bounded.
             x_disable_meta=True,
             x_disable_stats=True,
+            x_disable_machine_info=True,
             x_save_requirements=False,
         )
         board = wandb.init(
@@ -100,7 +101,7 @@ class Dashboard:
             job_type=job_type,
             group=group,
             config=config,
-            dir=folder,
+            dir=folder.resolve(),  # wandb's service keeps the working directory that it started in.
             mode=self.mode,
             reinit="create_new",
             settings=settings,

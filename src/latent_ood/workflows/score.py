@@ -14,6 +14,7 @@ import pyarrow as pa
 from latent_ood.calibration.conformal import most_rejections
 from latent_ood.core.errors import LatentOODError, listed
 from latent_ood.core.progress import progress_bar
+from latent_ood.core.texts import is_blank
 from latent_ood.data.columns import text_columns, texts_of
 from latent_ood.data.folders import matches_of, open_table
 from latent_ood.data.layout import Layout
@@ -80,6 +81,8 @@ def score_file(
     """Write the rows of `source`, in order, each with its verdict."""
     table = open_table(source, layout)
     columns, read = table.columns, text_columns(table, layout)
+    if table.rows > 1 and all(is_blank(texts_of([record], read, table.where)[0]) for record in table.records()):
+        raise LatentOODError(f"Every row of {table.where} is blank in {listed(read)}. Name another with text_column=.")
     log.info("Read %s rows from %s, column %s.", f"{table.rows:,}", table.where, listed(read))
     added: dict[str, Any] = {"ood_score": pa.float64(), "p_value": pa.float64(), "is_ood": pa.bool_()}
     if guard.classes:
