@@ -30,6 +30,7 @@ class GuardEstimator(OutlierMixin, BaseEstimator):
         backbone: As for `Guard.fit`. It is not used on an array.
         detector: A preset's name, or a `Detector`.
         false_rejection_rate: The share of inliers that may be called outliers.
+        ood_train: OOD examples, for detectors that learn from them, in the form that this step gets its rows.
         unseen: True if the backbone, though fine-tuned elsewhere, saw none of the texts.
         max_train: The most rows to fit on, or None for all.
         random_state: The seed.
@@ -47,15 +48,16 @@ class GuardEstimator(OutlierMixin, BaseEstimator):
         backbone: str | Path | Backbone | Embed | None = None,
         detector: Detector | str = "fusion",
         false_rejection_rate: float = 0.05,
+        ood_train: Any = None,
         unseen: bool = False,
         max_train: int | None = 20_000,
-        random_state: int | None = 0,
+        random_state: int | np.random.RandomState | None = 0,
         device: str | None = None,
         cache_dir: str | Path | None = None,
     ) -> None:
         self.backbone, self.detector, self.false_rejection_rate = backbone, detector, false_rejection_rate
         self.unseen, self.max_train, self.random_state = unseen, max_train, random_state
-        self.device, self.cache_dir = device, cache_dir
+        self.ood_train, self.device, self.cache_dir = ood_train, device, cache_dir
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Fit on inliers. `y` holds their classes, if they have any; it never marks outliers."""
@@ -64,6 +66,7 @@ class GuardEstimator(OutlierMixin, BaseEstimator):
         if isinstance(rows, np.ndarray):
             settings["backbone"] = None
         seed = settings.pop("random_state")
+        seed = seed.randint(2**31) if isinstance(seed, np.random.RandomState) else seed
         labels = None if y is None else np.asarray(y, dtype=object).ravel()
         self.guard_ = Guard.fit(rows, labels, seed=0 if seed is None else seed, no_label="none", **settings)
         # The row that set the threshold is accepted, however its score is rounded in another batch.

@@ -148,3 +148,13 @@ def test_a_failure_among_the_moves_leaves_the_old_files(monkeypatch, failing):
     assert found == dict.fromkeys(["guard.json", "guard.safetensors", "vocab.txt"], b"old")
     write_guard("new")
     assert not Path("guard/backbone/vocab.txt").exists()
+
+
+def test_a_copy_with_no_receipt_is_the_users(cli, task):
+    cli("evaluate", *task, *QUIET, "hydra.run.dir=run")
+    shutil.copytree("run", "copy", ignore=shutil.ignore_patterns(".*"))
+    put("copy/tables/metrics.tex", Path("run/tables/metrics.tex").read_text() + "% edited")
+    before = content("copy")
+    assert "is not replaced" in cli.error("report", "runs=copy")
+    assert content("copy") == before
+    assert "must be a folder" in cli.error("report", "runs=run", "output=page.html")

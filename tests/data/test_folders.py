@@ -101,3 +101,21 @@ def test_labels_have_one_spelling_across_splits():
     Path("data/train.csv").write_text("text,label\na,cards\nb,1\n")
     Path("data/test.csv").write_text("text,label\nc,Cards\nd,1.0\n")
     assert read("test").labels == read("train").labels == ["cards", "1"]
+
+
+def test_a_class_may_have_a_name_that_a_file_may_not():
+    make("license/a.csv", "_other/a.csv", "pay/a.csv", "__MACOSX/a.csv")
+    assert read().classes == ["_other", "license", "pay"]
+
+
+@pytest.mark.parametrize("names", [["data_v1.csv", "data_v2.csv"], ["v9.csv", "v10.csv"], ["a.csv", "a.csv.gz"]])
+def test_versions_and_copies_are_no_parts(names):
+    make(*names)
+    with pytest.raises(LatentOODError, match="not numbered parts"):
+        read()
+
+
+def test_parts_may_spell_their_header_differently():
+    make("part-0.csv")
+    Path("data/part-1.csv").write_text("Text\nhello\n")
+    assert read().texts == ["in part-0.csv", "hello"]

@@ -137,3 +137,41 @@ def test_values_that_json_or_parquet_lack_are_written_validly():
     write_table(Path("a.parquet"), ["m", "n"], [records], inferred_schema(iter([records]), ["m", "n"]))
     assert pq.read_table("a.parquet").to_pylist(maps_as_pydicts="strict") == records
     assert from_python(pa.chunked_array([["a"], [None]]), Layout()).texts == ["a", ""]
+
+
+@pytest.mark.parametrize("beside", [{"message": "OK"}, {"errors": [], "tags": ["a"]}, {"links": [{"rel": "next"}]}])
+def test_an_apis_reply_is_read_for_its_rows(beside):
+    assert read("reply.json", json.dumps({**beside, "data": [{"text": text} for text in TEXTS]})).texts == TEXTS
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("both.json", json.dumps({"train": [{"text": "a"}], "test": [{"text": "b"}]}), "each of 'train', 'test'"),
+        ("lines.txt", '{"text": "a"}\n{"text": "b"}\n', "Rename it to .jsonl"),
+        ("fast.txt", "__label__a my card\n__label__b my loan\n", "fastText"),
+        ("ragged.txt", "my card\tcards\n" * 9 + "my loan\n", "header=false"),
+    ],
+)
+def test_a_file_in_another_form_than_its_name_says(name, content, message):
+    with pytest.raises(LatentOODError, match=message):
+        read(name, content)
+
+
+@pytest.mark.parametrize("cells", [TEXTS[:9] + [""] * 51, [f"Imported from the desk as no. {at}" for at in range(60)]])
+def test_a_blank_or_templated_column_beside_prose_is_a_question(cells):
+    with pytest.raises(LatentOODError, match=r"'comment'.*unlike 'verbatim'"):
+        from_python({"comment": cells, "verbatim": TEXTS}, Layout())
+
+
+def test_a_workbook_whose_notes_alone_name_a_text_column():
+    with pd.ExcelWriter("book.xlsx") as book:
+        pd.DataFrame({"description": ["what the columns mean"]}).to_excel(book, sheet_name="Notes", index=False)
+        pd.DataFrame({"verbatim": TEXTS}).to_excel(book, sheet_name="Data", index=False)
+    with pytest.raises(LatentOODError, match="Data has far more rows"):
+        from_python(Path("book.xlsx"), Layout())
+
+
+def test_labels_in_lists_of_one_or_a_frame_of_one_column():
+    assert from_python({"text": TEXTS, "labels": [[label] for label in LABELS]}, Layout()).labels == LABELS
+    assert from_python(TEXTS, Layout(), pd.DataFrame({"y": LABELS})).labels == LABELS

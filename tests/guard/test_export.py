@@ -4,7 +4,7 @@ import pytest
 import tiny
 from torch.export import Dim, export
 
-from latent_ood import Guard
+from latent_ood import Guard, LatentOODError
 
 TEXTS, LABELS = tiny.tickets(150)
 NEW = tiny.tickets(20, seed=1)[0] + tiny.sentences(tiny.OTHER, 20, most=30)
@@ -36,3 +36,8 @@ def test_from_vectors(detector):
     guard = Guard.fit(reference.mean[:, -1], labels, detector=detector)
     program = export(guard.as_module(), (test[:4].clone(),), dynamic_shapes=({0: Dim.DYNAMIC},))
     assert_same(program.module()(test), guard, guard(test))
+
+
+def test_a_detector_that_branches_on_values_is_refused():
+    with pytest.raises(LatentOODError, match=r"IRW.*cannot be exported"):
+        Guard.fit(tiny.latents(100)[0].mean[:, -1], detector="irw").as_module()

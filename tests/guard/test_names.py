@@ -60,3 +60,13 @@ def test_a_folders_validation_split_calibrates(encoder_folder):
 def test_a_mistake_is_named(encoder_folder, settings, message):
     with pytest.raises(LatentOODError, match=message):
         Guard.fit(TEXTS, backbone=encoder_folder, **settings)
+
+
+def test_an_aggregation_and_a_pooling():
+    expected = presets.detector("knn", "aggregation=exponential", "pooling=cls")
+    assert described(named.detector("knn", 0, "exponential", "cls")) == described(expected)
+
+
+def test_a_list_of_presets_is_not_taken_for_texts(encoder_folder):
+    with pytest.raises(LatentOODError, match="a list of sources"):
+        Guard.fit(TEXTS, backbone=encoder_folder, ood_train=["sst2", "trec"])

@@ -101,3 +101,10 @@ def test_a_model_and_its_guard_from_the_first_release():
     refitted = Guard.fit(*tiny.tickets(300), backbone=STORED / "release_0_1/model", detector="mahalanobis")
     assert guard.classes == refitted.classes == list(tiny.TOPICS)
     assert len(guard.calibrated.calibration_) == len(refitted.calibrated.calibration_)
+
+
+def test_the_trend_in_length_keeps_its_ends():
+    content = json.loads((STORED / "format_1/guard/guard.json").read_text())["content"]
+    old = content["detector"]["fields"] | {"shortest_": 1.0, "longest_": 3.0, "usual_": 2.0}
+    new = format_1.migrated({"class": "Fusion", "fields": old}, {})["fields"]["combiner"]["fields"]
+    assert [new[f"{end}_log_length"] for end in ("least", "mean", "most")] == [1, 2, 3]

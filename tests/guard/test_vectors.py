@@ -14,6 +14,7 @@ from sklearn.neighbors import NearestNeighbors
 from sklearn.preprocessing import normalize
 
 from latent_ood import Guard, LatentOODError
+from latent_ood.detectors import VectorDetector
 
 TEXTS, LABELS = tiny.tickets(300)
 NEW = tiny.tickets(40, seed=1)[0] + tiny.sentences(tiny.OTHER, 40)
@@ -101,3 +102,27 @@ def test_the_commands_take_a_column_of_vectors(cli, guard, settings):
     cli("calibrate", "guard=guard", "input=other.parquet", "output=moved")
     cli("evaluate", "in_dist=train.parquet", "ood_test=other.parquet", *settings, "logger=none", "hydra.run.dir=run")
     assert pd.read_csv("run/results.csv").auroc[0] > 0.9
+
+
+@pytest.mark.parametrize("form", [pd.DataFrame, np.asmatrix, lambda rows: rows.astype(object)])
+@pytest.mark.filterwarnings("ignore:the matrix subclass")
+def test_other_forms_of_a_matrix(guard, form):
+    assert scores(guard(form(embed(NEW)))) == scores(guard(embed(NEW)))
+
+
+class Paired(VectorDetector):
+    def _fit_vectors(self, vectors, classes):
+        self.shape = (-1,)
+
+    def _score_vectors(self, vectors, classes):
+        return vectors.norm(dim=1).view(self.shape)
+
+
+def test_an_outside_detectors_tuples_and_mistakes():
+    guard = Guard.fit(embed(TEXTS), detector=Paired())
+    guard.save("guard")
+    for trusted in (Paired, f"{__name__}.Paired"):
+        assert Guard.load("guard", trusted_classes=trusted).calibrated.detector.shape == (-1,)
+    guard.calibrated.detector.shape = (-1, 1)
+    with pytest.raises(LatentOODError, match=r"Paired must give a tensor of 80 scores, and gave the shape \[80, 1\]"):
+        guard(embed(NEW))

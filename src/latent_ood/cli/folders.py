@@ -31,10 +31,11 @@ class FolderCheck(Callback):
         FolderCheck.sweep = config if merged else None
 
 
-def _check(setting: str, folder: object, *written: kinds.Kind) -> None:
+def _check(setting: str, folder: object, hydras: kinds.Kind, *merged: kinds.Kind) -> None:
     try:
-        for kind in written:
-            Output(required_path(setting, folder), kind).check()
+        Output(required_path(setting, folder), hydras).check()
+        for kind in merged:
+            Output(required_path(setting, folder), kind).adopt()
     except LatentOODError as error:
         raise Refusal(error) from error
 

@@ -5,7 +5,6 @@ from contextlib import AbstractContextManager, nullcontext
 from dataclasses import fields
 from typing import Any
 
-from hydra.utils import get_class
 from omegaconf import DictConfig
 
 from latent_ood.backbone.ranks import is_helper_rank
@@ -15,7 +14,7 @@ from latent_ood.cli.objects import path, plain
 from latent_ood.cli.sweeps import job_overrides
 from latent_ood.compute.devices import best_device, chosen_device
 from latent_ood.core.checks import checked
-from latent_ood.core.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError
 from latent_ood.data.tables import rereadable
 from latent_ood.guard import Guard, files
 from latent_ood.presets import named
@@ -162,17 +161,13 @@ def cache(config: DictConfig, _: str) -> None:
 
 
 def _load(config: DictConfig) -> Guard:
-    try:
-        trusted = [get_class(name) for name in objects.names(config.trusted_classes)]
-    except (ImportError, ValueError) as error:
-        raise LatentOODError(f"trusted_classes cannot be imported: {first_line(error)}.") from error
     model = config.backbone
     return Guard.load(
         path(config, "guard"),
         backbone=model.name,
         device=config.device,
         trust_remote_code=model.trust_remote_code,
-        trusted_classes=trusted,
+        trusted_classes=objects.names(config.trusted_classes),
     )
 
 

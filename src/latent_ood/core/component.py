@@ -82,6 +82,6 @@ def _fields_of(base: type) -> dict[str, DeclaredField]:
 
 
 def _moved(value: Any, device: torch.device | str) -> Any:
-    if isinstance(value, list):
-        return [_moved(item, device) for item in value]
+    if type(value) in (list, tuple):
+        return type(value)(_moved(item, device) for item in value)
     return value.to(device) if isinstance(value, torch.Tensor | Component) else value

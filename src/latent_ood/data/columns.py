@@ -15,6 +15,7 @@ _WORD = re.compile(r"(?<!\S)[^\s\d]*[^\W\d_][^\s\d]*(?!\S)")
 _WORDS_IN_A_SENTENCE = 3
 # Fewer cells than this say little about how often a column repeats itself.
 _ENOUGH_CELLS = 20
+_MUCH_FULLER = 2
 _NO_HEADER = "If the first row is not a header, add header=false."
 
 
@@ -124,6 +125,13 @@ def _guessed_text_column(table: Table, layout: Layout) -> str:
     rivals += [column for column in prose if column not in named and usual and not layout.translates]
     if (rivals and guess in prose) or len(named) > 1:
         raise LatentOODError(f"{problem} any of {listed([guess, *rivals])} could be meant. Choose with text_column=.")
+    rivals = [column for column in prose if column != guess]
+    fuller = [column for column in rivals if _variety(table, column) > _MUCH_FULLER * _variety(table, guess)]
+    if fuller and guess in prose:
+        raise LatentOODError(
+            f"{problem} {guess!r} is named like a text, but is mostly blank or the same words, unlike "
+            f"{listed(fuller)}. Choose with text_column=."
+        )
     no_words = words[guess] < 0.5 and len(columns) > 1 and len(set(table.sample(guess))) > 1
     if guess not in prose and (prose or no_words):
         sentences = f", while {listed(prose)} holds sentences" if prose else ""
@@ -140,6 +148,11 @@ def _mean_words(cells: Sequence[str]) -> float:
     if not cells or (len(cells) >= _ENOUGH_CELLS and len(set(cells)) <= min(len(cells) // 10, 20)):
         return 0
     return fmean(len(_WORD.findall(text)) + len(_UNSPACED.findall(text)) / 2 for text in cells)
+
+
+def _variety(table: Table, column: str) -> int:
+    """How many different texts a column's first cells hold, apart from their numbers."""
+    return len({re.sub(r"\d+", "", text) for text in table.sample(column)})
 
 
 def _has_path(table: Table, path: str) -> bool:

@@ -134,7 +134,7 @@ def from_python(value: Any, layout: Layout, labels: Iterable[Any] | None = None)
         corpus = from_table(table, layout)
     else:
         texts = checked_texts(value if isinstance(value, str) else python_column(value, "texts"))
-        corpus = Corpus("the texts", list(map(tidied, texts)), list(range(len(texts))))
+        corpus = Corpus("the input", list(map(tidied, texts)), list(range(len(texts))))
     if labels is not None:
         corpus = labelled(corpus, python_column(labels, "labels"), layout)
     if isinstance(value, Path):
@@ -151,6 +151,7 @@ def labelled(
     mark = unlabelled_mark([*labels, *known], bool(names), layout.no_label, corpus.origin)
     unlabelled = {label for label in set(labels) if label_key(label) in ("", mark)}
     if unlabelled == set(labels):  # How hidden test labels are published.
+        log.info("No row of %s has a label.", corpus.origin)
         return corpus
     for row, text, label in zip(corpus.rows, corpus.texts, labels, strict=True):
         if not label and mark != "" and not is_blank(text):

@@ -28,6 +28,8 @@ SPLIT_NAMES = {
 }
 # Hidden files, Spark's markers, Excel's locks, and what describes a data set.
 _NOT_DATA = re.compile(r"[._~].*|(readme|licen[cs]e|dataset_infos?|dataset_dict|label_names)(\.\w+)?", re.IGNORECASE)
+# A folder with any other name may be a class, such as `license` or `_other`.
+_NO_CLASS = re.compile(r"\..*|__\w+|_(temporary|delta_log|spark_metadata)")
 # With this many files in the average class folder, they are documents and not lists of examples.
 _DOCUMENTS_IN_A_CLASS = 5
 
@@ -145,7 +147,8 @@ def _one_table(folder: Path, entries: list[Path]) -> FileSet:
     if not loose_texts and not _are_parts(files):
         raise LatentOODError(
             f"{folder} has both {files[0].name} and {files[-1].name}, which are not numbered parts of one table. "
-            f"Name one, or read them all with '{folder}/*{format_of(files[0])}'."
+            f"Name one, or read them all with '{folder}/*{format_of(files[0])}'. If each is a class, put each in a "
+            "folder of that name."
         )
     return FileSet(name_of(files[0]) if len(files) == 1 else str(folder), tuple(files or inner), folder)
 
@@ -153,9 +156,10 @@ def _one_table(folder: Path, entries: list[Path]) -> FileSet:
 def _entries(folder: Path) -> Iterator[Path]:
     """The tables in a folder, and the folders in it that hold any, with part 2 before part 10."""
     for entry in sorted(folder.iterdir(), key=lambda entry: re.sub(r"\d+", lambda n: n[0].zfill(12), entry.name)):
-        if not _NOT_DATA.fullmatch(entry.name) and (
-            any(_entries(entry)) if entry.is_dir() else _kind(entry) in SUFFIXES
-        ):
+        if entry.is_dir():
+            if not _NO_CLASS.fullmatch(entry.name) and any(_entries(entry)):
+                yield entry
+        elif not _NOT_DATA.fullmatch(entry.name) and _kind(entry) in SUFFIXES:
             yield entry
 
 
@@ -181,9 +185,10 @@ def _is_plainly_a_split(entry: Path) -> bool:
 
 
 def _are_parts(files: Sequence[Path]) -> bool:
-    """Whether the names differ only in numbers and hexadecimal ids."""
-    ids = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|\d+"
-    return len({re.sub(ids, "0", uncompressed(file).name) for file in files}) <= 1
+    """Whether the names differ, and only in numbers and hexadecimal ids. Versions, as in data_v2, are no parts."""
+    ids = r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}|[0-9a-f]{16,}|(?<![_.-]v)(?<!^v)(?<!\d)\d+"
+    paths = set(map(uncompressed, files))
+    return len(paths) == len(files) and len({re.sub(ids, "0", path.name) for path in paths}) <= 1
 
 
 def _all_of(folder: Path, example: Path) -> str:
@@ -199,13 +204,16 @@ def _joined(parts: Sequence[tuple[Table, dict[str, str]]], fixed_columns: bool) 
         for row, record in enumerate(table.records()):
             if row == 0:
                 first = first or (table.where, list(record))
-                if fixed_columns and set(record) != set(first[1]):
+                spelling = {folded(name): name for name in first[1]}
+                if fixed_columns and set(map(folded, record)) != spelling.keys():
                     raise LatentOODError(
                         f"{table.where} has the columns {listed(list(record))}, and {first[0]} has "
                         f"{listed(first[1])}. The parts of one table must agree."
                     )
                 if any(folded(name) in LABEL_NAMES for name in record):  # Its own labels outrank its folder's name.
                     added = {name: value for name, value in added.items() if name != LABEL_NAMES[0]}
+            if fixed_columns and record.keys() != set(spelling.values()):
+                record = {spelling[folded(name)]: value for name, value in record.items()}
             yield record | {name: value for name, value in added.items() if name not in record}
 
 

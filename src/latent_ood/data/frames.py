@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterator, Mapping, Sequence
+from numbers import Real
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -28,6 +29,8 @@ def python_table(value: Any) -> Table | None:
         found = records_of_columns({str(name): _unwrapped(column) for name, column in value.items()})
         rows = [dict(value)] if found is None else found
     elif isinstance(frame := _narwhals(value), nw.DataFrame):
+        if _is_matrix(frame):
+            return None
         rows = records_of_columns({str(column.name): _unwrapped(column) for column in frame.iter_columns()}) or []
     else:
         return None
@@ -36,6 +39,12 @@ def python_table(value: Any) -> Table | None:
 
 def python_column(value: Any, what: str) -> list[Any]:
     """The values of a list, an array or a series, with None for missing ones."""
+    if isinstance(frame := _narwhals(value), nw.DataFrame) and (_is_matrix(frame) or frame.shape[1] == 1):
+        value = frame.to_numpy() if frame.shape[1] > 1 else next(frame.iter_columns()).to_native()
+    if hasattr(value, "toarray"):
+        raise LatentOODError(f"The {what} are a sparse matrix. Make it dense, or reduce it as TruncatedSVD does.")
+    if isinstance(value, np.ndarray) and value.ndim == 2 and value.size and isinstance(value.item(0), Real):
+        value = np.asarray(value, float if value.dtype.kind in "bO" else None)
     if isinstance(value, str | bytes | Mapping) or isinstance(_narwhals(value), nw.DataFrame):
         raise LatentOODError(f"Expected a list of {what}, and got a {type(value).__name__}. Pass one for each row.")
     column = _unwrapped(value)
@@ -49,6 +58,11 @@ def python_column(value: Any, what: str) -> list[Any]:
 def rereadable_rows(value: Any) -> Any:
     """`value`, or a list in place of an iterator, which can be gone through only once."""
     return list(value) if isinstance(value, Iterator) else value
+
+
+def _is_matrix(frame: Any) -> bool:
+    """Whether a frame is all numbers, and so holds a vector in each row."""
+    return frame.shape[1] > 1 and all(kind.is_numeric() for kind in frame.schema.values())
 
 
 def _unwrapped(value: Any) -> Any:

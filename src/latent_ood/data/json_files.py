@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
-from latent_ood.core.errors import LatentOODError, first_line
+from latent_ood.core.errors import LatentOODError, first_line, listed
 from latent_ood.data.layout import Layout
 from latent_ood.data.table import Record, column_names
 from latent_ood.data.text_files import content, lines
@@ -26,7 +26,7 @@ def json_document(path: Path, layout: Layout) -> Iterator[Record]:
         return json_lines(path, layout)
     value = _parsed(content(path, layout), str(path))
     if isinstance(value, dict):
-        value = _rows_of(value, layout)
+        value = _rows_of(value, layout, path)
     if not isinstance(value, list):
         raise LatentOODError(f"{path} must hold one list of objects or texts, or a list for each column.")
     return (_record(item, layout, f"Item {number} of {path}") for number, item in enumerate(value, 1))
@@ -53,17 +53,23 @@ def _has_a_value_on_each_line(path: Path, layout: Layout) -> bool:
     return True
 
 
-def _rows_of(value: dict[str, Any], layout: Layout) -> Any:
+def _rows_of(value: dict[str, Any], layout: Layout, path: Path) -> Any:
     """The rows in an object: one record, a list under one key, or any form that pandas' `to_json` writes."""
-    lists = [item for item in value.values() if isinstance(item, list)]
+    lists = {name: item for name, item in value.items() if isinstance(item, list) and item}
+    tables = {name: rows for name, rows in lists.items() if isinstance(rows[0], dict)}
+    with_texts = [name for name, rows in tables.items() if layout.is_header(list(rows[0]))]
     nested = (layout.text_column or layout.usual_text_column or "").split(".")[0]
     if isinstance(value.get("columns"), list) and isinstance(value.get("data"), list):
         if all(isinstance(row, list) and len(row) == len(value["columns"]) for row in value["data"]):
             return [dict(zip(map(str, value["columns"]), row, strict=True)) for row in value["data"]]
+    elif with_texts and nested not in value:  # An API's reply, whose own "message" is no row.
+        if len(with_texts) > 1:
+            raise LatentOODError(f"{path} holds texts under each of {listed(with_texts)}. Save one as its own file.")
+        return tables[with_texts[0]]
     elif layout.is_header(list(value)) or nested in value:
         return [value] if (rows := records_of_columns(value)) is None else rows
-    elif len(lists) == 1:
-        return lists[0]
+    elif len(tables or lists) == 1:
+        return next(iter((tables or lists).values()))
     elif all(isinstance(item, dict) for item in value.values()):
         by_column = not all(key.isdecimal() for key in value) and all(map(str.isdecimal, column_names(value.values())))
         return records_of_columns(value) if by_column else list(value.values())

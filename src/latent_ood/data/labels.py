@@ -20,11 +20,15 @@ _SCIENTIFIC = re.compile(r"-?\d\.\d+[eE][+-]0\d", re.ASCII)
 
 def cells_as_labels(values: Iterable[Any], where: str) -> list[str]:
     """Each cell as a text, which is empty for an empty cell."""
-    cells = list(map(as_text, values))
+    cells = [as_text(value[0] if _is_list_of_one(value) else value) for value in values]
     if any(not isinstance(cell, str | None) for cell in cells):
         raise LatentOODError(f"{where} has several labels in a row. Choose label_column=none.")
     labels = [unicodedata.normalize("NFKC", cell or "").strip() for cell in cells]
     return [as_text(float(label)) if _SCIENTIFIC.fullmatch(label) else label for label in labels]
+
+
+def _is_list_of_one(value: Any) -> bool:
+    return (isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1) and len(value) == 1
 
 
 def unlabelled_mark(labels: Iterable[str], has_names: bool, no_label: object, where: str) -> str | None:

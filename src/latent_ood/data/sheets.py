@@ -2,6 +2,7 @@
 
 import csv
 import itertools
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -25,10 +26,22 @@ def plain(path: Path, layout: Layout) -> Iterator[Record]:
     name = layout.text_column or "text"
     if layout.text_per == "file":
         return iter([{name: content(path, layout, MAX_CHARACTERS + 1)}])
+    if layout.text_per is None:
+        _refuse_other_formats(path, layout)
     if layout.text_per is None and (separator := layout.separator or _table_separator(path, layout)):
         return delimited(path, replace(layout, separator=separator))
     texts = (line.rstrip("\n") or None for line in lines(path, layout))
     return _one_column(name, itertools.islice(texts, bool(layout.header), None))
+
+
+def _refuse_other_formats(path: Path, layout: Layout) -> None:
+    opening = [line.strip() for line in _opening(path, layout) if line.strip()]
+    for pattern, name, mend in (
+        (r'{\s*".*', "JSON Lines", "Rename it to .jsonl"),
+        (r"__label__\S+\s.*", "fastText's format", "Save it as a table with the columns text and label"),
+    ):
+        if opening and all(re.fullmatch(pattern, line) for line in opening):
+            raise LatentOODError(f"{path} seems to be in {name}. {mend}, or add text_per=line if each line is a text.")
 
 
 def _table_separator(path: Path, layout: Layout) -> str | None:
@@ -40,11 +53,12 @@ def _table_separator(path: Path, layout: Layout) -> str | None:
         header = _header(enumerate(rows), layout)[1]
         if len(header) > 1 and layout.is_header(header) and all(len(name.split()) <= 4 for name in header):
             return mark
-        if len(rows) > 1 and min(widths) > 1 and len(set(map(len, rows))) == 1:
+        mostly_tabbed = mark == "\t" and sum(width > 1 for width in widths) >= 0.8 * len(rows)
+        if len(rows) > 1 and (mostly_tabbed or (min(widths) > 1 and len(set(map(len, rows))) == 1)):
             if layout.header is not None:
                 return mark
             raise LatentOODError(
-                f"Every line of {path} is divided by {mark!r}, and none is a header that names a text column. If it "
+                f"The lines of {path} are divided by {mark!r}, and none is a header that names a text column. If it "
                 "is a table, add header=true or header=false. If each line is one text, add text_per=line."
             )
     return None
@@ -149,7 +163,13 @@ def workbook(path: Path, layout: Layout) -> Iterator[Record]:
         usable = [name for name in usable if len(headers[name]) > 1 or len(sheets[name]) > 1] or usable
     if len(usable) > 1:
         raise LatentOODError(f"The sheets {', '.join(usable)} of {path} all hold texts. Save one as its own file.")
-    rows = sheets[(usable or filled or list(sheets))[0]]
+    chosen = (usable or filled or list(sheets))[0]
+    rows = sheets[chosen]
+    if longer := [name for name in filled if len(sheets[name]) > 5 * len(rows) + _HEADER_WITHIN]:
+        raise LatentOODError(
+            f"In {path}, the sheet {chosen} names a text column, and the sheet {longer[0]} has far more rows. Save "
+            "the right one as its own file."
+        )
     at, _ = _header(enumerate(rows), layout)
     return _under_header(enumerate(([as_text(value) for value in row] for row in rows[at:]), at + 1), path, layout)
 
@@ -193,7 +213,7 @@ def _under_header(rows: Iterator[tuple[int, list[Any]]], path: Path, layout: Lay
         for line, row in rows:
             if not _is_empty(row[len(names) :]):
                 raise LatentOODError(
-                    f"Line {line} of {path} has {len(row)} cells under a header of {len(names)}. Enclose texts "
+                    f"Line {line} of {path} has {len(row)} cells, and its first row {len(names)}. Enclose texts "
                     "that hold the separator in quotes, or name the right one, such as separator=';'."
                 )
             yield row

@@ -43,6 +43,11 @@ class Detector(Component, kind="detector"):
         return "ood" in self.needs
 
     @property
+    def exportable(self) -> bool:
+        """False if scoring branches on values, which `torch.export` cannot follow."""
+        return True
+
+    @property
     def device(self) -> torch.device:
         return self._device
 
@@ -79,8 +84,22 @@ class Detector(Component, kind="detector"):
             )
         if not latents.is_finite():
             raise LatentOODError(_NOT_FINITE)
-        parts = [self._score(chunk.to(self.device)).double().cpu() for chunk in latents.chunks(CHUNK_ROWS)]
-        return finite(torch.cat([torch.empty(0, dtype=torch.float64), *parts]))
+        parts = [self._checked_scores(chunk.to(self.device)) for chunk in latents.chunks(CHUNK_ROWS)]
+        return torch.cat([torch.empty(0, dtype=torch.float64), *parts])
+
+    def _checked_scores(self, latents: Latents) -> Tensor:
+        scores = self.one_for_each_row(self._score(latents), len(latents)).double().cpu()
+        if not scores.sum().isfinite():
+            raise LatentOODError(
+                f"{type(self).__name__} gave scores that are not finite. The latents may be too large."
+            )
+        return scores
+
+    def one_for_each_row(self, scores: Any, rows: int) -> Tensor:
+        if not isinstance(scores, Tensor) or scores.shape != (rows,):
+            got = f"the shape {list(scores.shape)}" if isinstance(scores, Tensor) else f"a {type(scores).__name__}"
+            raise LatentOODError(f"{type(self).__name__} must give a tensor of {rows} scores, and gave {got}.")
+        return scores
 
     def weights(self) -> dict[str, float]:
         """What it learnt to weigh, by name, for the report."""

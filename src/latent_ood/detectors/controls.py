@@ -47,6 +47,10 @@ class TfIdf(Detector, kind="tfidf"):
     """[vocabulary + 1, classes]"""
 
     @property
+    def exportable(self) -> bool:
+        return False
+
+    @property
     def needs(self) -> frozenset[str]:
         return frozenset({"tokens"})
 

@@ -40,6 +40,10 @@ class IRW(VectorDetector, kind="irw"):
         self.directions = directions
         self.whiten = whiten
 
+    @property
+    def exportable(self) -> bool:
+        return False
+
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         self.gaussians_ = TiedGaussians().fit(vectors, classes)
         random = torch.Generator().manual_seed(self.seed)

@@ -46,6 +46,10 @@ class Mahalanobis(VectorDetector, kind="mahalanobis"):
         self.shrinkage = shrinkage
         self.normalize = normalize
 
+    @property
+    def exportable(self) -> bool:
+        return self.covariance == "tied"
+
     def _fit_vectors(self, vectors: Tensor, classes: Tensor) -> None:
         vectors = unit(vectors) if self.normalize else vectors
         self.tied_ = TiedGaussians().fit(vectors, classes, self.shrinkage)

@@ -65,6 +65,8 @@ class VectorDetector(Detector, kind="vector_detector"):
         # A text so extreme that its aggregate overflows is the furthest out, and must not fail the others.
         overflows = ~vectors.sum(1).isfinite()
         scores = self._score_vectors(vectors.masked_fill(overflows[:, None], 0), self.classes_.predict(latents.logits))
+        if not torch.compiler.is_exporting():
+            scores = self.one_for_each_row(scores, len(vectors))
         return scores.double().masked_fill(overflows, _FURTHEST_OUT)
 
     def _states(self, latents: Latents) -> Tensor:

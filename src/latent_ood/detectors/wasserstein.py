@@ -79,6 +79,10 @@ class WassToData(Detector, kind="wass_to_data"):
     def needs(self) -> frozenset[str]:
         return frozenset(_SIGNALS[self.signal])
 
+    @property
+    def exportable(self) -> bool:
+        return False
+
     def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
         self.classes_ = Classes().fit(reference.logits, labels)
         order = torch.randperm(len(reference), generator=torch.Generator().manual_seed(self.seed))
@@ -165,6 +169,10 @@ class WassCombo(Detector, kind="wass_combo"):
     @property
     def needs(self) -> frozenset[str]:
         return self.to_data.needs
+
+    @property
+    def exportable(self) -> bool:
+        return False
 
     def _fit(self, reference: Latents, labels: Tensor | None, ood: Latents | None) -> None:
         uniform = self.to_uniform.fit(reference).score(reference)

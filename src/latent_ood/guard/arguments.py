@@ -11,6 +11,7 @@ import torch
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.settings import Backbone
 from latent_ood.compute.devices import chosen_device
+from latent_ood.core.conf import presets_of
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import kind_of
 from latent_ood.data.columns import vector_column
@@ -59,6 +60,8 @@ class Reader:
         """The rows of "calibration" or "ood_train", whose labels do not matter."""
         if value is None:
             return None
+        if isinstance(value, list | tuple) and value and all(map(_names_a_source, value)):
+            raise LatentOODError(f"{setting} takes one source or a list of texts, and got a list of sources.")
         if not isinstance(value, str | Path):
             return from_python(value, self.library.layout.for_texts(in_dist.columns)).without_blanks()
         source, library = named.source(setting, value), self.library
@@ -67,6 +70,10 @@ class Reader:
             if setting == "calibration"
             else library.required(source, "train", labels=False)
         )
+
+
+def _names_a_source(value: Any) -> bool:
+    return isinstance(value, Path) or (isinstance(value, str) and value in presets_of("dataset"))
 
 
 def encoder_for(

@@ -1,6 +1,7 @@
 """An encoder joined to a calibrated detector, and the verdicts that they give."""
 
 import inspect
+import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,7 +14,7 @@ from latent_ood.calibration.conformal import checked_rate
 from latent_ood.calibration.detector import CalibratedDetector
 from latent_ood.compute.devices import chosen_device, device_for_scores, survive_forks
 from latent_ood.core.checks import Seed, checked, require_known
-from latent_ood.core.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError, first_line
 from latent_ood.core.latents import Latents
 from latent_ood.core.texts import Text, is_blank, is_vector, kind_of
 from latent_ood.data.corpus import from_python
@@ -25,7 +26,7 @@ from latent_ood.encoders.base import CHUNK_ROWS
 from latent_ood.guard import files
 from latent_ood.guard.fitting import Examples, fit_parts
 from latent_ood.guard.rows import usable_for_calibration
-from latent_ood.guard.scorer import Scorer
+from latent_ood.guard.scorer import scorer
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 
@@ -64,6 +65,8 @@ class Guard:
         *,
         backbone: str | Path | Backbone | Embed | None = None,
         detector: Detector | str = "fusion",
+        aggregation: str | None = None,
+        pooling: str | None = None,
         false_rejection_rate: float = 0.05,
         calibration: Any = None,
         unseen: bool = False,
@@ -83,9 +86,11 @@ class Guard:
             texts: Texts or pairs in a list or series; a table; an array of vectors [rows, width]; or a source as
                 the command line names it: a file, a folder, a preset or a hub id.
             labels: A class for each row, if `texts` does not have them.
-            backbone: A preset such as "mpnet", a hub id, a folder, a `Backbone`, or a function from a list of texts
-                to an array [texts, width]. By default "minilm", and none for vectors.
+            backbone: A preset such as "mpnet", a hub id, a folder, `Backbone.named("mpnet", depth=6)`, or a function
+                from a list of texts to an array [texts, width]. By default "minilm", and none for vectors.
             detector: A preset such as "lilo", or a `Detector`.
+            aggregation: For a preset distance: "mean", "last", "exponential" or "lilo".
+            pooling: For a preset distance: "cls" or "mean".
             false_rejection_rate: The share of in-distribution texts that may be rejected.
             calibration: Rows that set the threshold, in any form that `texts` takes. By default the source's
                 validation split, else a part of `texts` that is held back.
@@ -106,7 +111,8 @@ class Guard:
         _require_settings(cls.fit, layout)
         if ood is not None and ood_train is not None:
             raise LatentOODError("ood= and ood_train= are two names for the same examples. Pass one.")
-        unfitted, place = named.detector(detector, checked("seed", seed, Seed)), chosen_device(device, trainer)
+        unfitted = named.detector(detector, checked("seed", seed, Seed), aggregation, pooling)
+        place = chosen_device(device, trainer)
         reader, texts = Reader.of(Layout(**layout), data_dir, cache_dir), rereadable_rows(texts)
         encoder = encoder_for(backbone, reader.holds_vectors(texts), device, cache_dir, trainer)
         reader = reader.for_encoder(encoder)
@@ -128,7 +134,7 @@ class Guard:
         backbone: str | Path | Embed | None = None,
         device: str | torch.device | None = None,
         trust_remote_code: bool = False,
-        trusted_classes: Iterable[type] = (),
+        trusted_classes: Iterable[type | str] | type | str = (),
         **unknown: Any,
     ) -> "Guard":
         """Open a guard's folder.
@@ -138,12 +144,12 @@ class Guard:
             backbone: Where the same model is now, or the function that the guard was fitted with.
             device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
             trust_remote_code: Whether a model's own code may run.
-            trusted_classes: The classes of your own detector, if the guard has one.
+            trusted_classes: The classes of your own detector, or their import paths, if the guard has one.
         """
         require_known(unknown, _keywords(cls.load), "Guard.load")
         backbone = Backbone.named(backbone).name if isinstance(backbone, str) else backbone
         place = chosen_device(device)
-        parts = files.load(Path(path).expanduser(), backbone, trust_remote_code, trusted_classes, place)
+        parts = files.load(Path(path).expanduser(), backbone, trust_remote_code, _classes(trusted_classes), place)
         parts[1].to(device_for_scores(place))
         return cls(*parts)
 
@@ -197,8 +203,8 @@ class Guard:
         return verdicts
 
     def as_module(self) -> torch.nn.Module:
-        """The guard as a function of tensors, for `torch.export`: see `Scorer`."""
-        return Scorer(self.encoder, self.calibrated)
+        """The guard as a function of tensors, for `torch.export`: see `scorer`."""
+        return scorer(self.encoder, self.calibrated)
 
     def layout(self, **options: Any) -> Layout:
         """How a table is read for this guard: by the columns that it was fitted on, if the table has them."""
@@ -229,6 +235,14 @@ class Guard:
                 *(column.tolist() for column in judged), truncated, strict=True
             )
         ]
+
+
+def _classes(given: Iterable[type | str] | type | str) -> list[type]:
+    try:
+        items = [given] if isinstance(given, str | type) else given
+        return [item if isinstance(item, type) else pkgutil.resolve_name(item) for item in items]
+    except (ImportError, AttributeError, TypeError, ValueError) as error:
+        raise LatentOODError(f"trusted_classes cannot be imported: {first_line(error)}.") from error
 
 
 def _keywords(method: Any) -> list[str]:

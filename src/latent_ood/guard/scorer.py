@@ -8,26 +8,36 @@ from latent_ood.core.errors import LatentOODError
 from latent_ood.core.latents import Latents
 from latent_ood.encoders import Encoder, TransformerEncoder
 
+Outputs = tuple[Tensor, ...]
+"""For each row: the score, the p-value, whether it is rejected, and its label's place in `Guard.classes` or -1."""
 
-class Scorer(nn.Module):
-    """From token ids [texts, tokens] and their attention mask, or from vectors [rows, width], to a `Judgement`.
 
-    It checks nothing and branches on no value, so `torch.export` accepts it.
-    """
-
-    def __init__(self, encoder: Encoder, calibrated: CalibratedDetector) -> None:
+class VectorScorer(nn.Module):
+    def __init__(self, calibrated: CalibratedDetector) -> None:
         super().__init__()
-        if encoder.translates:
-            raise LatentOODError("A guard on a translation model generates text, so it is no pure tensor function.")
-        self.transformer = encoder.module if isinstance(encoder, TransformerEncoder) else None
         self.calibrated = calibrated
 
-    def forward(self, rows: Tensor, attention_mask: Tensor | None = None) -> tuple[Tensor, Tensor, Tensor, Tensor]:
-        """The score, the p-value, whether each row is rejected, and its place in `Guard.classes` or -1."""
-        if self.transformer is None:
-            latents = Latents.of_vectors(rows)
-        else:
-            lengths = (rows.new_ones(rows.shape) if attention_mask is None else attention_mask).sum(1)
-            latents = self.transformer.latents(Batch(rows=lengths, ids=rows, lengths=lengths, truncated=lengths < 0))
-        score, p_value, is_ood, label = self.calibrated(latents)
-        return score, p_value, is_ood, label
+    def forward(self, vectors: Tensor) -> Outputs:
+        return tuple(self.calibrated(Latents.of_vectors(vectors)))
+
+
+class TokenScorer(nn.Module):
+    def __init__(self, encoder: TransformerEncoder, calibrated: CalibratedDetector) -> None:
+        super().__init__()
+        self.transformer, self.calibrated = encoder.module, calibrated
+
+    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Outputs:
+        """Both are [texts, tokens], padded on the right."""
+        lengths = attention_mask.sum(1)
+        batch = Batch(rows=lengths, ids=input_ids, lengths=lengths, truncated=lengths < 0)
+        return tuple(self.calibrated(self.transformer.latents(batch)))
+
+
+def scorer(encoder: Encoder, calibrated: CalibratedDetector) -> nn.Module:
+    """A module that checks nothing and branches on no value, so that `torch.export` accepts it."""
+    if encoder.translates:
+        raise LatentOODError("A guard on a translation model generates text, so it is no pure tensor function.")
+    if not calibrated.detector.exportable:
+        name = type(calibrated.detector).__name__
+        raise LatentOODError(f"{name}, as set up here, branches on values, so it cannot be exported. Fusion can.")
+    return TokenScorer(encoder, calibrated) if isinstance(encoder, TransformerEncoder) else VectorScorer(calibrated)

@@ -4,22 +4,25 @@ import copy
 from collections.abc import Iterable, Mapping
 from dataclasses import fields
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from hydra.errors import InstantiationException
 from hydra.utils import instantiate
 from omegaconf import OmegaConf
 
-from latent_ood.core.checks import require_known
+from latent_ood.core.checks import checked, require_known
 from latent_ood.core.conf import CONF, presets_of, read_yaml
 from latent_ood.core.errors import LatentOODError, first_line, suggestion
+from latent_ood.core.latents import Pooling
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
 
 
-def detector(value: Detector | str, seed: int) -> Detector:
-    """A copy of a detector, or the one that `latent-ood fit detector=<value>` builds."""
+def detector(value: Detector | str, seed: int, aggregation: str | None = None, pooling: str | None = None) -> Detector:
+    """A copy of a detector, or the one that `latent-ood fit detector=<value> aggregation=… pooling=…` builds."""
     if isinstance(value, Detector):
+        if aggregation or pooling:
+            raise LatentOODError("aggregation= and pooling= go with a preset's name. A Detector has its own.")
         return copy.deepcopy(value)
     files = presets_of("detector")
     # A class's name, such as RelativeMahalanobis, finds its preset too.
@@ -31,9 +34,12 @@ def detector(value: Detector | str, seed: int) -> Detector:
         )
     fit, own = read_yaml(CONF / "fit.yaml"), read_yaml(files[name])
     choices = [item for item in (*fit["defaults"], *own.pop("defaults", ())) if isinstance(item, dict)]
-    *_, aggregation = (option for item in choices for group, option in item.items() if group.endswith("aggregation"))
-    shared = {"seed": seed, "pooling": fit["pooling"], "aggregation": read_yaml(presets_of("aggregation")[aggregation])}
-    config = OmegaConf.create(shared | (own if "detector" in own else {"detector": own}))
+    *_, usual = (option for item in choices for group, option in item.items() if group.endswith("aggregation"))
+    aggregations = presets_of("aggregation")
+    chosen = checked("aggregation", aggregation or usual, Literal[tuple(aggregations)])
+    shared = {"seed": seed, "pooling": fit["pooling"], "aggregation": read_yaml(aggregations[chosen])}
+    given = {"pooling": checked("pooling", pooling, Pooling)} if pooling else {}
+    config = OmegaConf.create(shared | (own if "detector" in own else {"detector": own}) | given)
     return detector_of(plain(config.detector))
 
 

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import jinja2
 
+from latent_ood.core.errors import LatentOODError
 from latent_ood.reporting import figures, tables
 from latent_ood.reporting.runs import Study
 from latent_ood.storage import kinds
@@ -18,6 +19,8 @@ _PAGES = jinja2.Environment(
 
 
 def write(study: Study, folder: Path) -> None:
+    if folder.suffix == ".html":
+        raise LatentOODError(f"output {str(folder)!r} must be a folder: the page comes with tables and figures.")
     with Output(folder, kinds.REPORT).claimed() as output, output.replacing() as staged:
         for name, content in _files(study):
             (staged / name).parent.mkdir(exist_ok=True)

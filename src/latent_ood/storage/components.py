@@ -91,7 +91,9 @@ def _encoded(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
         return _entry_of(value, path, tensors).model_dump(exclude_defaults=True)
     if isinstance(value, dict) and all(isinstance(name, str) for name in value):
         return {"fields": _encoded_items(value, path, tensors)}
-    if isinstance(value, list | tuple):
+    if isinstance(value, tuple):
+        return {"tuple": _encoded(list(value), path, tensors)}
+    if isinstance(value, list):
         return [_encoded(item, f"{path}.{at}", tensors) for at, item in enumerate(value)]
     if value is None or isinstance(value, str | int | float):
         return value
@@ -125,6 +127,8 @@ def _decoded(value: Any, tensors: dict[str, torch.Tensor], outside: Mapping[str,
         return value
     if "tensor" in value:
         return tensors[value["tensor"]]
+    if "tuple" in value:
+        return tuple(_decoded(value["tuple"], tensors, outside))
     if "kind" not in value:
         return decoded_items(value["fields"])
     entry = _Entry.model_validate(value)

@@ -10,8 +10,8 @@ class Kind:
     """Names its receipt and its lock."""
     files: Mapping[str, bytes] = field(default_factory=dict)
     """A glob for each of its files, and a regular expression that the file's content matches."""
-    anchors: tuple[str, ...] = ()
-    """With no receipt, as after a copy that left out hidden files, `files` count only beside one of these."""
+    anchors: Mapping[str, bytes] = field(default_factory=dict)
+    """Release 0.1 wrote no receipts. Its `files` count as ours beside one of these, with content that matches."""
     fills_folder: bool = False
     """Whether the folder is the output, and so may hold nothing else."""
 
@@ -28,13 +28,13 @@ GUARD = Kind(
         "guard.safetensors": b"",
         **{f"backbone/{name}": b"" for name in (*_MODEL_FILES, "*.py")},
     },
-    anchors=("guard.json",),
+    anchors={"guard.json": rb'^{\s+"format": 1,'},
     fills_folder=True,
 )
 MODEL = Kind(
     "model",
     {"training_record.json": rb'^{"format": \d+, "classes"', **dict.fromkeys(_MODEL_FILES, b"")},
-    anchors=("training_record.json",),
+    anchors={"training_record.json": rb'"patience": \d+}}$'},
     fills_folder=True,
 )
 RESULTS = Kind(
@@ -44,7 +44,7 @@ RESULTS = Kind(
         "scores.parquet": rb'"name": "is_ood"',
         "results.csv": rb"^detector,aggregation,pooling,ood_train,ood_test,",
     },
-    anchors=("run.json", "multirun.yaml"),
+    anchors={"run.json": rb'"latent-ood": "0\.1\.', "multirun.yaml": rb"latent_ood\.cli\.sweeps\.Watcher"},
 )
 REPORT = Kind(
     "report",
@@ -55,10 +55,14 @@ REPORT = Kind(
         "figures/*.svg": rb'width="331.2pt" height="230.4pt"',
         "figures/*.pdf": rb"/MediaBox \[ 0 0 331.2 230.4 \]",
     },
-    anchors=("report.html",),
+    anchors={"report.html": rb"'unsafe-inline'\">\s+<title>OOD detection on "},
 )
-FAILURE = Kind("failure", {"failure.json": rb'^{"sweep"'}, anchors=("failure.json",))
-# Hydra writes these itself, so they are only checked.
-HYDRA_RUN, HYDRA_SWEEP = (
-    Kind("hydra", {name: rb"latent[-_]ood"}, anchors=(name,)) for name in (".hydra/hydra.yaml", "multirun.yaml")
+FAILURE = Kind("failure", {"failure.json": b""}, anchors={"failure.json": rb'^{"sweep"'})
+# Hydra writes these itself, so they have no receipt and are only checked.
+_OURS = rb"latent[-_]ood"
+HYDRA_RUN = Kind(
+    "hydra",
+    {f".hydra/{name}.yaml": b"" for name in ("hydra", "config", "overrides")},
+    anchors={".hydra/hydra.yaml": _OURS},
 )
+HYDRA_SWEEP = Kind("hydra", {"multirun.yaml": b""}, anchors={"multirun.yaml": _OURS})

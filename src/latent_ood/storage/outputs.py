@@ -9,7 +9,7 @@ import glob
 import json
 import re
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -48,6 +48,7 @@ class Output:
         lock = FileLock(lock_file, blocking=False)
         with writing(self.given):
             lock_file.parent.mkdir(parents=True, exist_ok=True)
+            lock_file.touch()  # The lock would report a place that cannot be written as one that is taken.
             try:
                 lock.acquire()
             except Timeout:
@@ -82,6 +83,12 @@ class Output:
                         "not replaced. Move it, or choose another place."
                     )
         return own
+
+    def adopt(self) -> None:
+        """Give a receipt to what release 0.1 wrote here, before the file that it is known by is replaced."""
+        if (own := self.check()) and not self._receipt.exists():
+            with writing(self.given):
+                _write_receipt(self._receipt, own.items())
 
     @contextmanager
     def replacing(self) -> Iterator[Path]:
@@ -141,13 +148,13 @@ class Output:
         return {name: digest for name, digest in found.items() if (name, digest) in listed}
 
     def _recognised_files(self) -> dict[str, str]:
-        def matching(pattern: str) -> list[Path]:
-            mark, files = self.kind.files.get(pattern), filter(Path.is_file, self.folder.glob(pattern))
-            return [file for file in files if not mark or re.search(mark, file.read_bytes())]
+        def matching(marks: Mapping[str, bytes]) -> list[Path]:
+            found = ((file, mark) for pattern, mark in marks.items() for file in self.folder.glob(pattern))
+            return [file for file, mark in found if file.is_file() and (not mark or re.search(mark, file.read_bytes()))]
 
-        if not any(map(matching, self.kind.anchors)):
+        if not matching(self.kind.anchors):
             return {}
-        return {self._name(file): checksum(file) for pattern in self.kind.files for file in matching(pattern)}
+        return {self._name(file): checksum(file) for file in matching(self.kind.files)}
 
     def _require_nothing_else(self, own: dict[str, str], overwrite: bool) -> None:
         kind = self.kind.name
