@@ -13,6 +13,7 @@ defaults:
 
 in_dist: imdb
 ood_train: null
+traffic: null  # live texts to learn from: with labels, without, or some of each
 ood_test: null  # null: the sets that suit in_dist
 ood_flags: []  # 0/1 columns of in_dist that mark its OOD rows
 pooling: cls

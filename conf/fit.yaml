@@ -15,7 +15,8 @@ output: guard
 overwrite: false
 bundle_model: true  # false: a model from the hub is named in the guard, and not copied into it
 false_rejection_rate: 0.05
-calibration: null  # rows that the model has not seen; null: the validation split, else held-back rows
+traffic: null  # live texts: with labels, without, or some of each
+calibration: null  # rows set apart for the threshold; null: the traffic, else the validation split, else in_dist
 unseen: false  # true: the backbone, though trained elsewhere, never saw in_dist
 ood_train: null
 ood_flags: []

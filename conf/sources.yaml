@@ -5,6 +5,7 @@ defaults:
 
 label_column: null  # none: ignore the labels
 no_label: null  # the label of rows that have none: a value, blank, or none; null: -1, where that is safe
+ood_label: null  # the label that marks out-of-scope rows, in any table
 known_classes: null  # a fraction, a list, or "model" for those that train.py used
 test_share: 0.2  # of a source that has only one table
 data_dir: ${oc.env:LATENT_OOD_DATA,null}

@@ -34,6 +34,9 @@ def follow(page, cli, languages=("bash", "python", "yaml")):
 def inbox(files):
     tiny.write_csv(Path("new.csv"), text=["lost card please replace", "The volcano erupted overnight."])
     tiny.write_csv(Path("recent.csv"), text=tiny.tickets(40, seed=1)[0])
+    texts, labels = tiny.tickets(40, seed=2)
+    live = {"text": texts + tiny.sentences(tiny.OTHER, 20), "label": labels + ["oos"] * 10 + [""] * 10}
+    tiny.write_csv(Path("live.csv"), **live)
 
 
 def test_guarding(cli, inbox):
@@ -54,6 +57,10 @@ def test_extending(cli, inbox, monkeypatch, tmp_path):
 def test_embeddings(cli, inbox):
     assert follow("embeddings.md", cli)["pipeline"].predict(tiny.tickets(3)[0]).shape == (3,)
     assert len(pd.read_parquet("scored.parquet").ood_score) == 300
+
+
+def test_exporting(cli):
+    assert follow("architecture.md", cli, ["python"])["program"].graph
 
 
 def test_getting_started_in_python(cli):

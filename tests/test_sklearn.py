@@ -42,5 +42,5 @@ def test_after_a_vectoriser():
 
 
 def test_too_few_rows_for_the_rate_are_warned_of():
-    with pytest.warns(UserWarning, match="support a false_rejection_rate of 0.167"):
+    with pytest.warns(UserWarning, match="support a false_rejection_rate of 0.091"):
         GuardEstimator().fit(np.random.default_rng(0).normal(size=(10, 4)))

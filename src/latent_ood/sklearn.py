@@ -18,7 +18,7 @@ from latent_ood.detectors import Detector
 from latent_ood.encoders import Embed
 from latent_ood.guard import Guard
 
-# Two to fit on, and one to calibrate.
+# Two to fit on, and one to leave out.
 _FEWEST_ROWS = 3
 _ROUNDING = 1e-9
 
@@ -106,9 +106,9 @@ class GuardEstimator(OutlierMixin, BaseEstimator):
             checked_rate(self.false_rejection_rate),
             len(set(map(identity, from_python(rows, Layout()).texts))),
         )
-        if distinct < _FEWEST_ROWS or distinct >= max(2 * rows_needed(rate), rows_needed(rate) + 2):
+        if distinct < _FEWEST_ROWS or distinct >= rows_needed(rate):
             return rate
-        feasible = math.ceil(1000 / (distinct // 2 + 1)) / 1000
+        feasible = math.ceil(1000 / (distinct + 1)) / 1000
         warnings.warn(
             f"{distinct} distinct rows support a false_rejection_rate of {feasible}, not {rate}.", stacklevel=3
         )

@@ -24,7 +24,16 @@ def test_every_row_comes_out_in_order_with_its_other_columns(cli, fitted):
     tiny.write_csv(Path("new.csv"), id=ids, Text=texts)
     printed = cli(*SCORE, "input=new.csv", "output=scored.csv", "nearest=2")
     scored = pd.read_csv("scored.csv", dtype=str, keep_default_na=False)
-    assert list(scored) == ["id", "Text", "ood_score", "p_value", "is_ood", "predicted_label", "nearest_rows"]
+    assert list(scored) == [
+        "id",
+        "Text",
+        "ood_score",
+        "p_value",
+        "is_ood",
+        "predicted_label",
+        "label_confidence",
+        "nearest_rows",
+    ]
     assert (scored.id.tolist(), scored.Text.tolist()) == (ids, [text.replace("=", "'=") for text in texts])
     assert scored.is_ood.tolist() == [str(verdict.is_ood) for verdict in Guard.load("guard")(texts)]
     assert scored.is_ood[1100] == "True"

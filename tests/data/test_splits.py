@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from latent_ood import LatentOODError
 from latent_ood.data.corpus import from_python
 from latent_ood.data.layout import Layout
-from latent_ood.data.splits import choose_classes, divide, hold_back, novel, repeat_groups
+from latent_ood.data.splits import choose_classes, divide, hold_back, repeat_groups
 
 
 def corpus(texts, labels=None):
@@ -35,16 +35,16 @@ def test_repeats_and_excerpts_are_one_group_and_a_shared_greeting_is_not():
     assert len(set(groups)) == 3
 
 
-@given(st.lists(st.integers(0, 30), min_size=1, max_size=90), st.integers(0, 20), st.sets(st.integers(0, 30)))
-def test_held_back_rows_repeat_nothing(numbers, count, trained):
-    seen = set(corpus([f"text {at}" for at in trained]).identities)
-    kept, held = hold_back(corpus([f"text {at}" for at in numbers]), count, 0, seen)
-    assert len(set(held.texts)) == len(held) == min(count, len(set(numbers) - trained))
-    assert set(held.identities).isdisjoint(seen | set(kept.identities))
+@given(st.lists(st.integers(0, 30), min_size=1, max_size=90), st.integers(0, 20))
+def test_held_back_rows_repeat_nothing(numbers, count):
+    kept, held = hold_back(corpus([f"text {at}" for at in numbers]), count, 0)
+    assert len(set(held.texts)) == len(held) == min(count, len(set(numbers)))
+    assert set(held.identities).isdisjoint(kept.identities)
 
 
-def test_novel_rows():
-    assert novel(corpus(["a", "A ", "b", "c", "d"]), corpus(["b"]), set(corpus(["c"]).identities)).texts == ["a", "d"]
+def test_a_signature_links_no_texts():
+    signature = "sent from my phone so please excuse any mistakes"
+    assert len(set(repeat_groups([signature, *(f"query {at} {signature}" for at in range(40))]))) == 41
 
 
 def test_known_classes():

@@ -12,6 +12,7 @@ from sklearn.preprocessing import normalize
 from latent_ood import Latents
 from latent_ood.detectors import Fusion
 from latent_ood.detectors.fusion.fusion import values_of
+from latent_ood.detectors.fusion.kernel_view import ClassKernel
 
 WIDTH, CLASSES = 48, 6
 
@@ -34,26 +35,42 @@ def squared_distances(x, means, covariance):
     return cdist(x, means, "mahalanobis", VI=np.linalg.inv(covariance)) ** 2
 
 
-def joint(latents):
+def joint(latents, wording=0.5, last=0.5):
     layers = [normalize(layer.double().numpy()) for layer in latents.mean.unbind(1)]
-    return np.hstack([normalize(layers[0] + layers[1]), layers[2]]) / np.sqrt(2)
+    return normalize(np.hstack([last**0.5 * layers[2], wording**0.5 * normalize(layers[0] + layers[1])]))
 
 
-def oracle(reference, y, test, landmarks):
+def oracle(reference, y, test, kernel):
     found = {}
     for pooling, layer in (("cls", 1), ("cls", 2), ("mean", 0), ("mean", 1), ("mean", 2)):
         z, x = (getattr(latents, pooling)[:, layer].double().numpy() for latents in (reference, test))
         found[f"{pooling} {layer}"] = np.log(squared_distances(x, *gaussians(z, y)).min(1))
     nearest = np.sort(cdist(x, z, "cosine"))[:, :5].mean(1)
-    z, x = joint(reference), joint(test)
-    found |= {"neighbours, last": np.log(nearest.clip(1e-4)), "neighbours, joint": cdist(x, z, "cosine").min(1)}
+    centres = np.stack([normalize(z)[y == label].mean(0) for label in range(CLASSES)])
+    found["class centre"] = -(normalize(x) @ centres.T).max(1)
+    found["neighbours, last"] = np.log(nearest.clip(1e-4))
+    found["neighbours, joint"] = cdist(joint(test), joint(reference), "cosine").min(1)
+    z, x = (latents.mean[:, 1:].double().mean(1).numpy() for latents in (reference, test))
     means, within = gaussians(z, y)
     background = squared_distances(x, z.mean(0)[None], within + np.cov(means[y].T, bias=True))
     found["relative Mahalanobis"] = (squared_distances(x, means, within) - background).min(1)
-    own, fitted, tested = (np.exp(2 * (rows @ landmarks.T - 1)) for rows in (landmarks, z, x))
-    normal = fitted.T @ fitted + 0.1 * own
-    normal += (1e-3 + 1e-6 * normal.diagonal().mean()) * np.eye(len(normal))
-    found["kernel ridge"] = -(tested @ np.linalg.solve(normal, fitted.T @ np.eye(CLASSES)[y])).max(1)
+
+    z, x, landmarks = joint(reference, 0.25, 0.45), joint(test, 0.25, 0.45), kernel.landmarks_.double().numpy()
+    gamma = 2 / (1 - (z.mean(0) ** 2).sum())
+    own, fitted, tested = (np.exp(gamma * (rows @ landmarks.T - 1)) for rows in (landmarks, z, x))
+    normal, targets = own + 0.1 * np.eye(len(own)), np.eye(CLASSES)[y]
+    if len(landmarks) < len(z):
+        normal, targets = fitted.T @ fitted + 0.1 * own, fitted.T @ targets
+        normal += (1e-3 + 1e-6 * normal.diagonal().mean()) * np.eye(len(normal))
+    sizes = np.bincount(y)
+    balance = (np.quantile(sizes[y], 0.5, method="lower") / sizes).clip(1) ** 0.2
+    found["class ridge"] = -(tested @ np.linalg.solve(normal, targets) * balance).max(1)
+    lengths = []
+    for members, whitening in zip(kernel.patches_.numpy(), kernel.whitenings_, strict=True):
+        patch = members[whitening.diagonal() != 0]
+        inverse = np.linalg.inv(own[np.ix_(patch, patch)] + 0.1 * np.eye(len(patch)))
+        lengths.append(np.sqrt((tested[:, patch] @ inverse * tested[:, patch]).sum(1)))
+    found["class subspace"] = -np.max(lengths, 0)
     return found
 
 
@@ -62,8 +79,9 @@ def test_each_view_equals_its_oracle(rows):
     reference, labels = templated(rows, 1)
     test = Latents.concatenate([templated(100, 2)[0], templated(100, 3, outside=True)[0]])
     fusion = Fusion().fit(reference, labels)
-    expected = oracle(reference, labels, test, fusion.views_[-1].landmarks_.double().numpy())
-    assert list(expected) == list(fusion.weights())
-    for (name, values), found in zip(expected.items(), values_of(fusion.views_, test).T, strict=True):
+    expected = oracle(reference, labels, test, next(view for view in fusion.views_ if isinstance(view, ClassKernel)))
+    assert expected.keys() == fusion.weights().keys()
+    for name, found in zip(fusion.weights(), values_of(fusion.views_, test).T, strict=True):
+        values = expected[name]
         assert_allclose(found, values, atol=5e-3 * values.std(), err_msg=name)
-    assert roc_auc_score([0] * 100 + [1] * 100, expected["kernel ridge"]) > 0.99
+    assert roc_auc_score([0] * 100 + [1] * 100, expected["class ridge"]) > 0.99

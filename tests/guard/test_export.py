@@ -5,26 +5,28 @@ import tiny
 from torch.export import Dim, export
 
 from latent_ood import Guard, LatentOODError
+from latent_ood.core.characters import characters_of
 
 TEXTS, LABELS = tiny.tickets(150)
 NEW = tiny.tickets(20, seed=1)[0] + tiny.sentences(tiny.OTHER, 20, most=30)
 
 
 def assert_same(outputs, guard, verdicts):
-    score, p_value, is_ood, label = outputs
+    score, p_value, is_ood, label, chances = outputs
     assert score.tolist() == pytest.approx([verdict.ood_score for verdict in verdicts], abs=1e-3)
     assert p_value.tolist() == pytest.approx([verdict.p_value for verdict in verdicts])
     assert is_ood.tolist() == [verdict.is_ood for verdict in verdicts]
     assert [guard.classes[at] for at in label] == [verdict.predicted_label for verdict in verdicts]
+    assert chances.amax(1).tolist() == pytest.approx([verdict.label_confidence for verdict in verdicts], abs=1e-3)
 
 
 def test_from_tokens_to_verdicts_at_any_size(encoder_folder):
     def tokens(texts):
         batch = tiny.tokenizer("bert")(texts, padding=True, return_tensors="pt")
-        return batch.input_ids, batch.attention_mask
+        return batch.input_ids, batch.attention_mask, characters_of(texts)
 
     guard, shape = Guard.fit(TEXTS, LABELS, backbone=encoder_folder), {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
-    program = export(guard.as_module(), tokens(TEXTS[:3]), dynamic_shapes=(shape, shape))
+    program = export(guard.as_module(), tokens(TEXTS[:3]), dynamic_shapes=(shape,) * 3)
     assert "mkldnn" not in str(program.graph)
     for texts in (NEW, NEW[:1]):
         assert_same(program.module()(*tokens(texts)), guard, guard(texts))

@@ -67,6 +67,13 @@ def test_every_detector_of_each_format_scores_the_same(folder):
         torch.testing.assert_close(detector.score(latents), content["scores"][name], rtol=1e-3, atol=1e-3, msg=name)
 
 
+def test_a_guard_with_traffic_and_every_view_scores_the_same():
+    guard = Guard.load(STORED / "format_2/with_traffic", backbone=STORED / "format_1/guard/backbone")
+    found = [[verdict.ood_score, verdict.label_confidence] for verdict in guard(EXPECTED["texts"])]
+    expected = json.loads((STORED / "format_2/with_traffic.json").read_text())
+    torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
+
+
 def test_a_change_to_a_format_needs_a_new_version():
     found = {
         f"{form.kind} {form.version}": sorted(field.stored_as for field in declared_fields(kind).values())
@@ -101,6 +108,7 @@ def test_a_model_and_its_guard_from_the_first_release():
     refitted = Guard.fit(*tiny.tickets(300), backbone=STORED / "release_0_1/model", detector="mahalanobis")
     assert guard.classes == refitted.classes == list(tiny.TOPICS)
     assert len(guard.calibrated.calibration_) == len(refitted.calibrated.calibration_)
+    assert (guard("lost card").label_confidence, guard("lost card").top_labels) == (None, ())
 
 
 def test_the_trend_in_length_keeps_its_ends():

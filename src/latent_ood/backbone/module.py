@@ -15,6 +15,7 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.encoder import LatentEncoder
 from latent_ood.backbone.settings import Backbone
 from latent_ood.backbone.trainers import quiet_trainer
+from latent_ood.core.characters import with_characters
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.latents import Latents
 from latent_ood.core.progress import progress_bar
@@ -57,11 +58,11 @@ class LatentModule(LightningModule):
         with self._predictor(collector) as trainer:
             if trainer.world_size == 1:
                 self._predict(trainer, rows)
-                return Latents.assemble(len(rows), collector.drain())
+                return with_characters(Latents.assemble(len(rows), collector.drain()), rows)
         with tempfile.TemporaryDirectory() as folder:  # Other processes hand their rows back on disk.
             cache = LatentCache(Path(folder), "")
             self.fill(cache, cache.missing(rows))
-            return cache.read(rows)
+            return with_characters(cache.read(rows), rows)
 
     def fill(self, cache: LatentCache, texts: Sequence[Text]) -> None:
         """Compute the latents of distinct `texts` into `cache`, a shard at a time."""

@@ -1,4 +1,4 @@
-"""Split-conformal p-values: the threshold, what it needs, and what it promises."""
+"""Conformal p-values: the threshold, what it needs, and what it promises."""
 
 import math
 from fractions import Fraction
@@ -23,7 +23,7 @@ def rows_needed(rate: float) -> int:
 def require_rows(count: int, rate: float, mend: str) -> None:
     if count < rows_needed(rate):
         raise LatentOODError(
-            f"A false-rejection rate of {rate:g} needs at least {rows_needed(rate)} distinct calibration rows "
+            f"A false-rejection rate of {rate:g} needs at least {rows_needed(rate)} calibration rows "
             f"that nothing was fitted or trained on, and there are {count}. {mend}"
         )
 
@@ -37,6 +37,15 @@ def p_values(calibration: Tensor, scores: Tensor) -> Tensor:
 def threshold_rank(calibration_rows: int, rate: float) -> int:
     """A text is rejected if it scores above the calibration row of this rank, counted from the highest as 1."""
     return math.floor(Fraction(str(rate)) * (calibration_rows + 1))
+
+
+def likely_rates(calibration_rows: int, rate: float) -> tuple[float, float]:
+    """The central 90% of the false-rejection rates that one threshold may have. They follow a beta distribution."""
+    from scipy.special import betaincinv
+
+    rank = threshold_rank(calibration_rows, rate)
+    low, high = betaincinv(rank, calibration_rows + 1 - rank, [0.05, 0.95])
+    return float(low), float(high)
 
 
 def most_rejections(rows: int, calibration_rows: int, rate: float) -> int:

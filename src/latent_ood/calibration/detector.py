@@ -2,18 +2,19 @@
 
 import copy
 from collections.abc import Sequence
-from typing import NamedTuple, Self
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from latent_ood.calibration.conformal import p_values, require_rows, threshold_rank
-from latent_ood.calibration.labels import LabelledRows, LabelPredictor, label_predictor, meaning
+from latent_ood.calibration.labels import FusionLabels, LabelPredictor
 from latent_ood.core.checks import Rate
 from latent_ood.core.component import Component
-from latent_ood.core.latents import Latents
-from latent_ood.detectors import Detector
-from latent_ood.detectors.neighbours import most_similar
+from latent_ood.core.latents import Latents, widened
+from latent_ood.detectors import Detector, Fusion
+from latent_ood.detectors.base import CHUNK_ROWS, finite
+from latent_ood.detectors.neighbours import most_similar, unit
 
 
 class Judgement(NamedTuple):
@@ -24,27 +25,29 @@ class Judgement(NamedTuple):
     is_ood: Tensor
     label: Tensor
     """A place in `CalibratedDetector.classes`, or -1 if there are none."""
+    label_chances: Tensor
+    """[rows, classes]: the chance of each, if the row is in scope. It has no columns if the guard cannot tell."""
 
 
 class ReferenceRows(Component, kind="reference_rows"):
     vectors_: Tensor
-    """[rows, width], in half precision."""
+    """[rows, width]: the last layer's mean, at unit length and in half precision."""
     rows_: Tensor
     """Each one's number in what was given to `fit`."""
 
     def __init__(self, reference: Latents, rows: Sequence[int]) -> None:
-        self.vectors_, self.rows_ = meaning(reference).half(), torch.tensor(rows)
+        self.vectors_, self.rows_ = unit(reference.mean[:, -1]).half(), torch.tensor(rows)
 
     def __len__(self) -> int:
         return len(self.rows_)
 
     def nearest(self, latents: Latents, count: int) -> list[list[int]]:
-        vectors = meaning(latents).to(self.vectors_.device)
+        vectors = unit(widened(latents.mean[:, -1])).to(self.vectors_.device)
         return self.rows_[most_similar(vectors, self.vectors_.to(vectors), count)[1]].tolist()
 
 
 class CalibratedDetector(Component, kind="calibrated_detector"):
-    """Rejects a row whose split-conformal p-value is at most `false_rejection_rate`."""
+    """Rejects a row whose conformal p-value is at most `false_rejection_rate`. `calibration.fitting` makes one."""
 
     detector: Detector
     false_rejection_rate: Rate
@@ -52,9 +55,13 @@ class CalibratedDetector(Component, kind="calibrated_detector"):
     reference_: ReferenceRows
     calibration_: Tensor
     """The calibration rows' scores, sorted."""
+    allowances_: Tensor | None = None
+    """[classes]: what is taken off the score of a text that is given that label."""
 
-    def __init__(self, detector: Detector, false_rejection_rate: float = 0.05) -> None:
-        self.detector, self.false_rejection_rate = detector, false_rejection_rate
+    def __init__(
+        self, detector: Detector, labels: LabelPredictor | None, reference: ReferenceRows, rate: float
+    ) -> None:
+        self.detector, self.labels_, self.reference_, self.false_rejection_rate = detector, labels, reference, rate
 
     @property
     def classes(self) -> list[str]:
@@ -65,47 +72,48 @@ class CalibratedDetector(Component, kind="calibrated_detector"):
         """The highest score that is accepted."""
         return float(self.calibration_[-threshold_rank(len(self.calibration_), self.false_rejection_rate)])
 
-    def fit(
-        self,
-        reference: Latents,
-        labels: Sequence[str | None] | None,
-        calibration: Latents,
-        *,
-        ood: Latents | None = None,
-        rows: Sequence[int] | None = None,
-        head: Sequence[str] = (),
-    ) -> Self:
-        """Fit on `reference`, and set the threshold on `calibration`, which shares no row with it.
-
-        `rows` numbers the reference rows for explanations, and `head` names the logits of a classifier.
-        """
-        self.detector.fit(reference, labels, ood)
-        self.labels_ = label_predictor(LabelledRows.of(reference, labels), head)
-        self.reference_ = ReferenceRows(reference, range(len(reference)) if rows is None else rows)
-        self._calibrate(self.detector.score(calibration))
-        return self.to(self.detector.device)
-
-    def recalibrated(self, calibration: Latents | None = None, rate: float | None = None) -> Self:
+    def recalibrated(self, calibration: Latents | None = None, rate: float | None = None) -> "CalibratedDetector":
         """A copy that shares the fitted detector, with new calibration rows, a new rate, or both."""
         other = copy.copy(self)
         other.false_rejection_rate = self.false_rejection_rate if rate is None else rate
-        other._calibrate(self.calibration_ if calibration is None else self.detector.score(calibration))
+        other.calibrate(self.calibration_ if calibration is None else self.allowed(*self.assess(calibration)))
         return other
+
+    def calibrate(self, scores: Tensor) -> None:
+        require_rows(len(scores), self.false_rejection_rate, "Recalibrate on more rows, or raise false_rejection_rate.")
+        self.calibration_ = scores.sort().values.to(self.detector.device)
 
     def judge(self, latents: Latents) -> Judgement:
         """Check the latents, then judge them on the detector's device."""
-        device = self.detector.device
-        return self._judgement(self.detector.score(latents).to(device), latents.to(device))
+        return self._judgement(*self.assess(latents))
 
     def __call__(self, latents: Latents) -> Judgement:
         """The same with no checks, by tensor operations alone: the function that `torch.export` traces."""
-        return self._judgement(self.detector(latents), latents)
+        if isinstance(self.labels_, FusionLabels):
+            assert isinstance(self.detector, Fusion)
+            return self._judgement(*self.detector.assess(latents))
+        return self._judgement(self.detector(latents), self.labels_(latents) if self.labels_ else None)
 
-    def _judgement(self, scores: Tensor, latents: Latents) -> Judgement:
-        chances = p_values(self.calibration_, scores)
-        labels = self.labels_(latents) if self.labels_ else torch.full_like(scores, -1, dtype=torch.long)
-        return Judgement(scores, chances, chances <= self.false_rejection_rate, labels)
+    def assess(self, latents: Latents) -> tuple[Tensor, Tensor | None]:
+        """The detector's own scores, and the label predictor's outputs, of latents that are checked first."""
+        chunks = (chunk.to(self.detector.device) for chunk in latents.chunks(CHUNK_ROWS))
+        if isinstance(self.labels_, FusionLabels):
+            assert isinstance(self.detector, Fusion)
+            self.detector.check(latents)
+            scores, outputs = zip(*map(self.detector.assess, chunks), strict=True)
+            return finite(torch.cat(scores)), torch.cat(outputs)
+        own = self.detector.score(latents).to(self.detector.device)
+        return own, torch.cat(list(map(self.labels_, chunks))) if self.labels_ else None
 
-    def _calibrate(self, scores: Tensor) -> None:
-        require_rows(len(scores), self.false_rejection_rate, "Recalibrate on more rows, or raise false_rejection_rate.")
-        self.calibration_ = scores.sort().values.to(self.detector.device)
+    def allowed(self, scores: Tensor, outputs: Tensor | None) -> Tensor:
+        """The scores less the allowance for small classes."""
+        return scores if self.allowances_ is None or outputs is None else scores - self.allowances_[outputs.argmax(1)]
+
+    def _judgement(self, scores: Tensor, outputs: Tensor | None) -> Judgement:
+        scores = self.allowed(scores, outputs)
+        p_value = p_values(self.calibration_, scores)
+        label = torch.full_like(scores, -1, dtype=torch.long) if outputs is None else outputs.argmax(1)
+        chances = scores[:, None][:, :0]
+        if outputs is not None and self.labels_ and self.labels_.sharpness_:
+            chances = (self.labels_.sharpness_ * self.labels_.logits(outputs)).softmax(1)
+        return Judgement(scores, p_value, p_value <= self.false_rejection_rate, label, chances)

@@ -1,4 +1,4 @@
-"""What names a text's class: the model's head, or the nearest class Gaussian."""
+"""What names a text's class: the model's head, or a kernel classifier."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,25 +12,32 @@ from latent_ood.core.texts import label_key
 from latent_ood.detectors.base import class_ids
 from latent_ood.detectors.classes import Classes
 from latent_ood.detectors.covariance import TiedGaussians
+from latent_ood.detectors.fusion.kernel_view import ClassKernel
+from latent_ood.detectors.fusion.views import Sample
 from latent_ood.detectors.neighbours import unit
 
 # Prime, so that a file whose classes take turns still has each on both sides.
 _JUDGE_EVERY = 7
 # A head may trail the Gaussians by two standard errors and this much, since they may be right on every judged row.
 _LEEWAY = 0.02
-
-
-def meaning(latents: Latents) -> Tensor:
-    """The vector by which texts are labelled and compared: the last layer's mean, at unit length."""
-    return unit(latents.mean[:, -1])
+_LEAST_CHANCE = 0.02
 
 
 class LabelPredictor(Component):
     names_: list[str]
+    sharpness_: float | None = None
+    """softmax(sharpness · logits) gives each class's chance. Guards of format 1 have none."""
 
     def __call__(self, latents: Latents) -> Tensor:
-        """Each row's place in `names_`."""
+        """[rows, classes]: the largest output of a row names its class."""
         raise NotImplementedError
+
+    def logits(self, outputs: Tensor) -> Tensor:
+        return outputs.double()
+
+    def accuracy(self, test: Latents, labels: Sequence[str | None]) -> float:
+        predicted = self(test).argmax(1).tolist()
+        return sum(self.names_[at] == label for at, label in zip(predicted, labels, strict=True)) / max(len(test), 1)
 
 
 class HeadLabels(LabelPredictor, kind="head_labels"):
@@ -38,20 +45,44 @@ class HeadLabels(LabelPredictor, kind="head_labels"):
         self.names_ = list(names)
 
     def __call__(self, latents: Latents) -> Tensor:
-        return latents.require("logits").argmax(1)
+        return latents.require("logits")
+
+
+class _RegressionLabels(LabelPredictor):
+    def logits(self, outputs: Tensor) -> Tensor:
+        """A regression onto one-hot classes estimates chances, not their logarithms. The last term breaks ties."""
+        return (outputs.double().clamp(min=0) + _LEAST_CHANCE).log() + _LEAST_CHANCE * outputs
+
+
+class KernelLabels(_RegressionLabels, kind="kernel_labels"):
+    kernel_: ClassKernel
+
+    def __init__(self, reference: "LabelledRows", device: torch.device | str = "cpu") -> None:
+        sample = Sample(reference.latents, torch.arange(len(reference.ids)), reference.ids.to(device))
+        self.names_, self.kernel_ = reference.names, ClassKernel().fit(sample)
+
+    def __call__(self, latents: Latents) -> Tensor:
+        return self.kernel_.with_outputs(latents)[1]
+
+
+class FusionLabels(_RegressionLabels, kind="fusion_labels"):
+    """The same classifier where fusion holds it as a view. `Fusion.assess` gives its outputs along with the scores."""
+
+    def __init__(self, names: Sequence[str]) -> None:
+        self.names_ = list(names)
 
 
 class NearestClassLabels(LabelPredictor, kind="nearest_class_labels"):
+    """The nearest class Gaussian on the last layer: a quick yardstick for a head, and what format 1 stored."""
+
     gaussians_: TiedGaussians
 
     def __init__(self, reference: "LabelledRows") -> None:
-        self.names_, self.gaussians_ = reference.names, TiedGaussians().fit(meaning(reference.latents), reference.ids)
+        self.names_ = reference.names
+        self.gaussians_ = TiedGaussians().fit(unit(reference.latents.mean[:, -1]), reference.ids)
 
     def __call__(self, latents: Latents) -> Tensor:
-        return self.gaussians_.nearest(self.gaussians_.whiten(meaning(latents)))
-
-    def accuracy(self, test: Latents, labels: Sequence[str | None]) -> float:
-        return sum(self.names_[at] == label for at, label in zip(self(test).tolist(), labels, strict=True)) / len(test)
+        return -self.gaussians_.less_own_norm(self.gaussians_.whiten(unit(latents.mean[:, -1])))
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,14 +102,14 @@ class LabelledRows:
         return LabelledRows(self.latents[rows], [self.names[at] for at in present.tolist()], ids)
 
 
-def label_predictor(reference: LabelledRows | None, head: Sequence[str]) -> LabelPredictor | None:
-    """`head` names the outputs of a head that picks one class, and is empty if there is none."""
+def head_labels(reference: LabelledRows | None, head: Sequence[str]) -> HeadLabels | None:
+    """The head, if it predicts the reference's classes. `head` names its outputs, and is empty if there is none."""
     if reference is None:
         return HeadLabels(head) if head else None
     if outputs := head_outputs(reference, head):
         users = {output: name for name, output in outputs.items()}
         return HeadLabels([users.get(output, name) for output, name in enumerate(head)])
-    return NearestClassLabels(reference)
+    return None
 
 
 def head_outputs(reference: LabelledRows | None, head: Sequence[str]) -> dict[str, int] | None:

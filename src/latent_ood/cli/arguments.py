@@ -6,7 +6,7 @@ from pathlib import Path
 # Keys whose values are paths or names, and so text even where they read like a number or a function.
 _TEXT_KEYS = {
     *("in_dist", "ood_train", "ood_test", "calibration", "input", "output", "guard", "runs", "backbone.name"),
-    *("backbone.revision", "vector_column"),
+    *("backbone.revision", "vector_column", "traffic", "ood_label"),
     *("data_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "column_prefix"),
     *("text_column", "label_column", "translation_column", "ood_flags", "no_label"),
 }

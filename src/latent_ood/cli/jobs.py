@@ -28,12 +28,10 @@ def evaluate(config: DictConfig, sweep: str) -> float:
     selection, encoder = objects.rows_and_encoder(config)
     if config.ood_test is not None:
         ood_test = objects.names(config.ood_test)
-    elif not encoder.reads_texts:  # The presets hold texts.
-        ood_test = []
+    elif not encoder.reads_texts or selection.ood_flags or config.ood_label not in (None, "none"):
+        ood_test = []  # The presets hold texts, and a source that marks its own OOD rows needs none of them.
     else:
-        ood_test = [
-            name for name in selection.source.ood_test if name != selection.source.name and not selection.ood_flags
-        ]
+        ood_test = [name for name in selection.source.ood_test if name != selection.source.name]
     sources = [objects.source("ood_test", name) for name in ood_test]
     ood_train = objects.optional_source(config, "ood_train")
 
@@ -53,6 +51,7 @@ def evaluate(config: DictConfig, sweep: str) -> float:
         config.max_train,
         config.max_test,
         checked("layer_scan", config.layer_scan, bool),
+        objects.optional_source(config, "traffic"),
     )
     folder = job_folder()
     with _claimed(Output(folder, kinds.RESULTS), config):
@@ -126,6 +125,7 @@ def fit(config: DictConfig, _: str) -> None:
             objects.optional_source(config, "calibration"),
             config.unseen,
             objects.optional_source(config, "ood_train"),
+            objects.optional_source(config, "traffic"),
             config.max_train,
         ).run()
         _save(guard, output, config)
@@ -184,6 +184,5 @@ def _save(guard: Guard, output: Output, config: DictConfig) -> None:
     classes = f" of {len(guard.classes)} classes" if guard.classes else ""
     print(
         f"Saved a guard to {output.given}: {type(calibrated.detector).__name__} on {len(calibrated.reference_):,} "
-        f"{guard.inputs.takes}{classes}, calibrated on {len(calibrated.calibration_):,} others to reject "
-        f"{guard.false_rejection_rate:.1%} of such {guard.inputs.takes}."
+        f"{guard.inputs.takes}{classes}.\n{guard.threshold_account}"
     )

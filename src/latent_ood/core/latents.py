@@ -12,8 +12,8 @@ from latent_ood.core.errors import LatentOODError
 Pooling = Literal["cls", "mean"]
 POOLINGS = get_args(Pooling)
 _FEW_DIMENSIONS = 32
-# Fields with a column per token, and the value that pads them.
-_PADDING = {"attention": 0, "tokens": -1}
+# Fields with a column per token or byte, and the value that pads them.
+_PADDING = {"attention": 0, "tokens": -1, "characters": 0}
 
 
 def widened(states: Tensor) -> Tensor:
@@ -43,6 +43,8 @@ class Latents:
     """[texts]: whether tokens were dropped at `max_length`."""
     log_probability: Tensor | None = None
     """[texts]: the mean log-probability of a translation's tokens."""
+    characters: Tensor | None = None
+    """[texts, bytes]: the start of the text itself (see `characters_of`), padded with zeros."""
 
     @staticmethod
     def of_vectors(vectors: Tensor) -> "Latents":

@@ -61,9 +61,9 @@ def label_column(table: Table, layout: Layout, taken: Sequence[str]) -> str | No
     if layout.label_column:
         return None if layout.label_column == NONE else named_column("label_column", layout.label_column, table)
     others = [column for column in table.columns if column not in taken]
-    column = _by_name("label_column", table, others, LABEL_NAMES[:1], LABEL_NAMES)
+    column = _by_name("label_column", table, others, [layout.usual_label_column], LABEL_NAMES[:1], LABEL_NAMES)
     cells = table.sample(column) if column else []
-    if column and len(set(cells)) == len(cells) == table.rows >= _ENOUGH_CELLS:
+    if column and not layout.partly_labelled and len(set(cells)) == len(cells) == table.rows >= _ENOUGH_CELLS:
         raise LatentOODError(
             f"In {table.where}, {column!r} is named like a label, but no two rows share a value. Confirm it with "
             f"label_column={column}, name another, or do without: label_column=none."

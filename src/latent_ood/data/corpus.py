@@ -14,7 +14,7 @@ from latent_ood.core.texts import Text, checked_texts, identity, is_blank, kind_
 from latent_ood.data.columns import label_column, named_column, text_columns, texts_of
 from latent_ood.data.folders import open_table
 from latent_ood.data.frames import python_column, python_table
-from latent_ood.data.labels import cells_as_labels, class_names, unlabelled_mark
+from latent_ood.data.labels import cells_as_labels, class_names, out_of_scope_labels, unlabelled_mark
 from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.table import Table, as_text, cell
 
@@ -40,6 +40,8 @@ class Corpus:
     label_column: str | None = None
     is_demo: bool = False
     """Whether it is from the bundled sample, which no model was trained on."""
+    outside: Sequence[bool] = ()
+    """Whether `ood_label` marks each row, whose label is then None. Empty if that setting decided nothing."""
 
     def __len__(self) -> int:
         return len(self.texts)
@@ -58,10 +60,11 @@ class Corpus:
         columns = f", column {listed(self.columns)}" if self.columns else ""
         labels = ""
         if classes := self.classes:
-            unlabelled = sum(label is None for label in self.labels or ())
+            unlabelled = sum(label is None for label in self.labels or ()) - sum(self.outside)
             source = f" from {self.label_column!r}" if self.label_column else ""
             labels = f", with {len(classes):,} class{'es' * (len(classes) > 1)}{source}: {listed(classes, 12)}"
             labels += f", and {unlabelled:,} rows marked as unlabelled" * bool(unlabelled)
+        labels += f", and {sum(self.outside):,} rows marked as out of scope" * any(self.outside)
         kind = kind_of(next(filter(None, self.texts), ""))
         log.info("Read %s %s from %s%s%s.", f"{len(self):,}", kind, self.origin, columns, labels.removesuffix("."))
 
@@ -77,6 +80,7 @@ class Corpus:
             rows=taken(self.rows),
             labels=None if self.labels is None else taken(self.labels),
             flags={name: taken(values) for name, values in self.flags.items()},
+            outside=self.outside and taken(self.outside),
         )
         if "identities" in vars(self):
             vars(part)["identities"] = taken(self.identities)
@@ -91,6 +95,18 @@ class Corpus:
     def of_classes(self, classes: Collection[str]) -> "Corpus":
         return self.where(label in classes for label in self.labels or ())
 
+    def in_scope(self) -> "Corpus":
+        return self.where(not marked for marked in self.outside) if any(self.outside) else self
+
+    def out_of_scope(self) -> "Corpus":
+        return self.where(self.outside)
+
+    def spelt_as(self, classes: Collection[str]) -> "Corpus":
+        """With each label that is one of `classes` in that spelling."""
+        names = {label_key(name): name for name in classes}
+        labels = self.labels and [label and names.get(label_key(label), label) for label in self.labels]
+        return replace(self, labels=labels, label_order=())
+
     def sample(self, count: int | None, seed: int) -> "Corpus":
         """A seeded sample in the source's order. A larger count keeps every row of a smaller one."""
         if count is None or count >= len(self):
@@ -102,6 +118,20 @@ class Corpus:
         if len(kept) < len(self):
             log.info("Left out %d blank texts of %s.", len(self) - len(kept), self.origin)
         return kept
+
+
+def joined(*parts: Corpus | None) -> Corpus | None:
+    """The rows of all, under the origin of the first. Where only some have labels, the others' are None."""
+    present = [part for part in parts if part]
+    if len(present) < 2:
+        return next(iter(present), next((part for part in parts if part is not None), None))
+    labels = [label for part in present for label in part.labels or [None] * len(part)]
+    return Corpus(
+        present[0].origin,
+        [text for part in present for text in part.texts],
+        [row for part in present for row in part.rows],
+        labels if any(labels) else None,
+    )
 
 
 def from_table(
@@ -148,13 +178,17 @@ def labelled(
     if len(values) != len(corpus):
         raise LatentOODError(f"There are {len(corpus)} texts and {len(values)} labels.")
     labels = cells_as_labels(values, corpus.origin)
-    mark = unlabelled_mark([*labels, *known], bool(names), layout.no_label, corpus.origin)
-    unlabelled = {label for label in set(labels) if label_key(label) in ("", mark)}
+    outside = out_of_scope_labels(set(labels), names, layout.ood_label)
+    if outside or layout.ood_label == NONE:
+        corpus = replace(corpus, outside=[label in outside for label in labels])
+    mark = unlabelled_mark({*labels, *known} - outside, bool(names), layout.no_label, corpus.origin)
+    unlabelled = outside | {label for label in set(labels) if label_key(label) in ("", mark)}
     if unlabelled == set(labels):  # How hidden test labels are published.
-        log.info("No row of %s has a label.", corpus.origin)
+        if not outside:
+            log.info("No row of %s has a label.", corpus.origin)
         return corpus
     for row, text, label in zip(corpus.rows, corpus.texts, labels, strict=True):
-        if not label and mark != "" and not is_blank(text):
+        if not label and mark != "" and not layout.partly_labelled and not is_blank(text):
             raise LatentOODError(
                 f"Row {row} of {corpus.origin} has no label, and other rows do. Label it, accept such rows with "
                 "no_label=blank, or ignore all labels with label_column=none."

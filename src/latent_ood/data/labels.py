@@ -31,6 +31,15 @@ def _is_list_of_one(value: Any) -> bool:
     return (isinstance(value, list | tuple) or getattr(value, "ndim", 0) == 1) and len(value) == 1
 
 
+def out_of_scope_labels(labels: Iterable[str], names: Sequence[str], ood_label: object) -> set[str]:
+    """The spellings of `ood_label` among `labels`, and its number if the classes have `names`."""
+    if ood_label is None or ood_label == NONE:
+        return set()
+    key = label_key(str(ood_label))
+    keys = {key, *(str(at) for at, name in enumerate(names) if label_key(name) == key)}
+    return {label for label in labels if label_key(label) in keys}
+
+
 def unlabelled_mark(labels: Iterable[str], has_names: bool, no_label: object, where: str) -> str | None:
     """The key of the label that means "no label". By the hub's custom that is -1, unless it is a point on a scale."""
     if no_label is not None:

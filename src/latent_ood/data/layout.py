@@ -23,7 +23,7 @@ VECTOR_NAMES = ("embedding", "embeddings", "vector", "vectors")
 NONE = "none"
 SETTINGS = (
     *("text_column", "label_column", "translation_column", "vector_column"),
-    *("encoding", "separator", "header", "text_per", "no_label"),
+    *("encoding", "separator", "header", "text_per", "no_label", "ood_label"),
 )
 
 
@@ -48,6 +48,10 @@ class Layout:
     """What one text of a .txt file is: a "line" or the whole "file"."""
     no_label: str | int | None = None
     """The label that marks a row as unlabelled: a value, "blank" or "none"."""
+    ood_label: str | int | None = None
+    """The label that marks a row as out of scope, or "none" to say that no label does."""
+    partly_labelled: bool = False
+    """Whether an empty label is expected, and marks a row as unlabelled."""
     translates: bool = False
     """Whether the backbone can use a translation column, so that one is looked for."""
     wants_vectors: bool = False
@@ -55,6 +59,7 @@ class Layout:
     usual_text_column: str | None = None
     """The text column if the table has it, and `text_column` is unset."""
     usual_translation_column: str | None = None
+    usual_label_column: str | None = None
 
     def __post_init__(self) -> None:
         check_fields(self)
@@ -67,6 +72,10 @@ class Layout:
         """For a table whose labels do not matter, and whose texts are probably in the columns `usual`."""
         text, translation = (*usual, None, None)[:2]
         return replace(self, label_column=NONE, usual_text_column=text, usual_translation_column=translation)
+
+    def with_any_labels(self, named: str | None, usual: str | None) -> "Layout":
+        """For a table that may have labels: in the column that the user `named`, or probably in `usual`."""
+        return replace(self, label_column=named, usual_label_column=usual, partly_labelled=True)
 
     def is_header(self, cells: Sequence[object]) -> bool:
         """Whether a row names a text column."""

@@ -43,6 +43,8 @@ class Source:
     splits: Mapping[str, str | None] = field(default_factory=dict)
     """The split that serves as `train`, `validation`, `test` or `ood_test`, where it has another name."""
     min_train_words: int = 0
+    ood_label: str | None = None
+    """The label that marks its out-of-scope rows."""
     only_label: str | None = None
     without_label: str | None = None
     ood_test: tuple[str, ...] = PAPER_OOD_SETS
@@ -100,9 +102,21 @@ class Library:
         assert corpus is not None  # Every source has train and test rows.
         return corpus
 
-    def for_calibration(self, source: Source) -> Corpus:
-        """The rows of a source that was given only to calibrate: its validation split, else its test rows."""
-        return self.read(source, "calibration", labels=False) or self.required(source, "test", labels=False)
+    def beside(self, source: Source, in_dist: Corpus, otherwise: str) -> Corpus:
+        """Calibration rows or traffic, with any labels: the source's validation split, else the part `otherwise`."""
+        library = self._with_any_labels(in_dist.label_column)
+        labels = bool(source.text_column)
+        return library.read(source, "calibration", labels=labels) or library.required(source, otherwise, labels=labels)
+
+    def ood_rows(self, source: Source, part: str) -> Corpus:
+        """The rows of a source of OOD texts: those that `ood_label` marks, if it marks any."""
+        library = self if self.layout.ood_label is None else self._with_any_labels(self.layout.label_column)
+        rows = library.required(source, part, labels=False)
+        return replace(rows.out_of_scope() or rows, labels=None, outside=())
+
+    def _with_any_labels(self, usual: str | None) -> "Library":
+        ignored = NONE if self.layout.label_column == NONE else None
+        return replace(self, layout=self.layout.with_any_labels(ignored, usual))
 
     def holds_vectors(self, source: Source) -> bool:
         files = self._files_for(source, "train") if source.path else None
@@ -125,13 +139,15 @@ class Library:
                 label_column=label_column or NONE,
                 translation_column=source.translation_column,
                 translates=False,
+                ood_label=source.ood_label or self.layout.ood_label,
             )
         if labels:
             return self.layout
         # Other files come from elsewhere than the in-distribution one, whose column names they need not share.
         first = self.layout.vector_column or self.layout.text_column
         named = [name for name in (first, self.layout.translation_column) if first and name]
-        return replace(self.layout, text_column=None, vector_column=None).for_texts(named)
+        other = replace(self.layout, text_column=None, vector_column=None).for_texts(named)
+        return replace(other, label_column=self.layout.label_column) if self.layout.partly_labelled else other
 
     def _files_for(self, source: Source, part: str) -> FileSet | None:
         # A validation split is optional, so it is looked for wherever the train split is.

@@ -2,7 +2,7 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from numbers import Real
 
 import numpy as np
@@ -15,6 +15,8 @@ from latent_ood.data.corpus import Corpus
 
 # A text of at least this many words that stands whole inside another is a repeat of it.
 _EXCERPT_WORDS = 8
+# But one that stands inside more texts than this is boilerplate, such as a signature, and links none of them.
+_MOST_HOSTS = 15
 
 
 def divide(corpus: Corpus, test_share: float) -> tuple[Corpus, Corpus]:
@@ -42,6 +44,7 @@ def repeat_groups(texts: Sequence[Text]) -> list[int]:
         groups.merge(first.setdefault(hash(whole), at), at)
         if len(whole) >= _EXCERPT_WORDS:
             lengths[hash(whole[:_EXCERPT_WORDS])].add(len(whole))
+    hosts: dict[int, set[int]] = defaultdict(set)
     for at in first.values():
         whole = tuple(words(texts[at]))
         openings = map(hash, zip(*(whole[shift:] for shift in range(_EXCERPT_WORDS)), strict=False))
@@ -54,33 +57,26 @@ def repeat_groups(texts: Sequence[Text]) -> list[int]:
                         start + length <= len(whole)
                         and (other := first.get(hash(whole[start : start + length]))) is not None
                     ):
-                        groups.merge(at, other)
+                        hosts[other].add(at)
+    for excerpt, found in hosts.items():
+        for at in found if len(found) <= _MOST_HOSTS else ():
+            groups.merge(at, excerpt)
     return [groups[at] for at in range(len(texts))]
 
 
-def hold_back(corpus: Corpus, count: int, seed: int, seen: Collection[int] = ()) -> tuple[Corpus, Corpus]:
+def hold_back(corpus: Corpus, count: int, seed: int) -> tuple[Corpus, Corpus]:
     """The rows kept, and up to `count` held back: one from each of as many groups of repeats.
 
-    The rest of those groups is dropped, and a group with a text in `seen` is never held back.
+    The rest of those groups is dropped.
     """
     groups = repeat_groups(corpus.texts)
-    closed = {group for group, text in zip(groups, corpus.identities, strict=True) if text in seen}
     members: dict[int, list[tuple[int, int]]] = defaultdict(list)
     for at, (group, text) in enumerate(zip(groups, corpus.identities, strict=True)):
-        if group not in closed:
-            members[group].append((xxhash.xxh3_64_intdigest(text.to_bytes(8), seed), at))
+        members[group].append((xxhash.xxh3_64_intdigest(text.to_bytes(8), seed), at))
     # A group's chance must not grow with its size, so it is drawn by one fixed member.
     chosen = sorted(members, key=lambda group: min(members[group], key=lambda m: corpus.identities[m[1]]))[:count]
     held = set(chosen)
     return corpus.where(group not in held for group in groups), corpus.take(sorted(min(members[g])[1] for g in chosen))
-
-
-def novel(corpus: Corpus, others: Corpus | None, seen: Collection[int] = ()) -> Corpus:
-    """One row of each group of repeats in `corpus` that has no text in `others` or `seen`."""
-    groups = repeat_groups(corpus.texts + (others.texts if others else []))
-    taken = set(groups[len(corpus) :]) | {groups[at] for at, text in enumerate(corpus.identities) if text in seen}
-    first = {groups[at]: at for at in reversed(range(len(corpus))) if groups[at] not in taken}
-    return corpus.take(sorted(first.values()))
 
 
 def distinct(corpus: Corpus) -> Corpus:

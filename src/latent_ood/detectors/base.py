@@ -1,6 +1,7 @@
 """What a detector is."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any, Self
 
 import torch
@@ -57,6 +58,12 @@ class Detector(Component, kind="detector"):
         return super().to(device)
 
     def fit(self, reference: Latents, labels: Iterable[Any] | None = None, ood: Latents | None = None) -> Self:
+        with self._fitting(reference, ood):
+            self._fit(reference, class_ids(labels, reference), ood if self.uses_ood else None)
+        return self
+
+    @contextmanager
+    def _fitting(self, reference: Latents, ood: Latents | None) -> Iterator[None]:
         name = type(self).__name__
         if len(reference) < 2:
             raise LatentOODError(f"{name} needs at least 2 reference rows, and got {len(reference)}.")
@@ -65,9 +72,9 @@ class Detector(Component, kind="detector"):
         for field in self.needs - NEEDS_BESIDE_LATENTS:
             reference.require(field)
         self.shape_ = None
-        self._fit(reference, class_ids(labels, reference), ood if self.uses_ood else None)
+        yield
         self.shape_ = list(reference.cls.shape[1:])
-        return self.to(self.device)
+        self.to(self.device)
 
     def __call__(self, latents: Latents) -> Tensor:
         """The scores of latents that are on its device, with no checks: the function that `torch.export` traces."""
@@ -75,6 +82,11 @@ class Detector(Component, kind="detector"):
 
     def score(self, latents: Latents) -> Tensor:
         """A float64 score for each row, on the CPU."""
+        self.check(latents)
+        parts = [self._checked_scores(chunk.to(self.device)) for chunk in latents.chunks(CHUNK_ROWS)]
+        return torch.cat([torch.empty(0, dtype=torch.float64), *parts])
+
+    def check(self, latents: Latents) -> None:
         if self.shape_ is None:
             raise LatentOODError(f"{type(self).__name__} is not fitted: call fit first.")
         if list(latents.cls.shape[1:]) != self.shape_:
@@ -84,8 +96,6 @@ class Detector(Component, kind="detector"):
             )
         if not latents.is_finite():
             raise LatentOODError(_NOT_FINITE)
-        parts = [self._checked_scores(chunk.to(self.device)) for chunk in latents.chunks(CHUNK_ROWS)]
-        return torch.cat([torch.empty(0, dtype=torch.float64), *parts])
 
     def _checked_scores(self, latents: Latents) -> Tensor:
         scores = self.one_for_each_row(self._score(latents), len(latents)).double().cpu()

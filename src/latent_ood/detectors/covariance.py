@@ -98,11 +98,11 @@ class TiedGaussians(Component, kind="tied_gaussians"):
         """d_c² − d_0², [rows, classes]. The large ‖w‖² of both cancels before anything is rounded."""
         assert self.background_ is not None
         explained = inner(whitened, self.background_).square().sum(1, keepdim=True)
-        return explained + self._less_own_norm(whitened)
+        return explained + self.less_own_norm(whitened)
 
     def nearest(self, whitened: Tensor) -> Tensor:
-        return self._less_own_norm(whitened).argmin(1)
+        return self.less_own_norm(whitened).argmin(1)
 
-    def _less_own_norm(self, whitened: Tensor) -> Tensor:
+    def less_own_norm(self, whitened: Tensor) -> Tensor:
         """d_c² − ‖w‖², [rows, classes]."""
         return inner(whitened, -2 * self.means_, self.means_.square().sum(1))

@@ -12,6 +12,7 @@ import torch
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.ranks import end_if_helper_rank, is_helper_rank
 from latent_ood.compute.devices import best_device
+from latent_ood.core.characters import with_characters
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.latents import Latents
 from latent_ood.core.texts import Text, Vector
@@ -38,7 +39,7 @@ class TransformerEncoder(Encoder):
 
     def encode(self, rows: Sequence[Text]) -> Latents:
         self._require_texts(rows)
-        return self.module.encode(rows)
+        return with_characters(self.module.encode(rows), rows)
 
     def for_serving(self) -> "TransformerEncoder":
         direct = TransformerEncoder(self.checkpoint, self.device)
@@ -78,7 +79,7 @@ class CachedEncoder(TransformerEncoder):
 
     def encode(self, rows: Sequence[Text]) -> Latents:
         self.prepare(rows)
-        return self.cache.read(rows)
+        return with_characters(self.cache.read(rows), rows)
 
     def prepare(self, rows: Sequence[Text]) -> None:
         self._require_texts(rows)

@@ -17,7 +17,7 @@ from latent_ood.core.texts import kind_of
 from latent_ood.data.columns import vector_column
 from latent_ood.data.corpus import Corpus, from_python
 from latent_ood.data.frames import python_table
-from latent_ood.data.layout import Layout
+from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.sources import Library
 from latent_ood.encoders import CachedEncoder, Embed, Encoder, TransformerEncoder, VectorEncoder
 from latent_ood.presets import named
@@ -56,20 +56,23 @@ class Reader:
             raise LatentOODError(f"{source.name!r} has its own labels, so pass none.")
         return from_python(Path(source.path), self.library.layout, labels).without_blanks(), None
 
-    def other(self, setting: str, value: Any, in_dist: Corpus) -> Corpus | None:
-        """The rows of "calibration" or "ood_train", whose labels do not matter."""
+    def beside(self, setting: str, value: Any, in_dist: Corpus) -> Corpus | None:
+        """The rows of "calibration", "traffic" or "ood_train", with any labels that they have."""
         if value is None:
             return None
         if isinstance(value, list | tuple) and value and all(map(_names_a_source, value)):
             raise LatentOODError(f"{setting} takes one source or a list of texts, and got a list of sources.")
-        if not isinstance(value, str | Path):
-            return from_python(value, self.library.layout.for_texts(in_dist.columns)).without_blanks()
-        source, library = named.source(setting, value), self.library
-        return (
-            library.for_calibration(source)
-            if setting == "calibration"
-            else library.required(source, "train", labels=False)
-        )
+        if isinstance(value, str | Path):
+            source = named.source(setting, value)
+            if setting == "ood_train":
+                return self.library.ood_rows(source, "train")
+            return self.library.beside(source, in_dist, "test" if setting == "calibration" else "train")
+        given = self.library.layout
+        layout = given.for_texts(in_dist.columns)
+        if given.label_column != NONE and (setting != "ood_train" or given.ood_label is not None):
+            layout = layout.with_any_labels(None, in_dist.label_column)
+        rows = from_python(value, layout).without_blanks()
+        return rows.out_of_scope() or rows if setting == "ood_train" else rows
 
 
 def _names_a_source(value: Any) -> bool:

@@ -22,6 +22,8 @@ from latent_ood.storage.outputs import Output
 
 _MODEL = "backbone"
 
+ThresholdSource = Literal["calibration", "traffic", "examples"]
+
 
 class Inputs(Component, kind="inputs"):
     """What a guard was fitted on, and how it was read. The threshold holds only for rows that are read alike."""
@@ -32,6 +34,8 @@ class Inputs(Component, kind="inputs"):
     """`texts.identity` of every row that the detector or the model learnt from, which may not calibrate."""
     tidying: Literal["trim_and_compose"]
     long_texts: Literal["truncate"]
+    label_column: str | None = None
+    threshold_from: ThresholdSource = "calibration"
 
     def __init__(self, takes: RowKind, columns: Iterable[str], seen: Iterable[int]) -> None:
         self.takes, self.columns, self.seen = takes, list(columns), torch.tensor(sorted(seen))

@@ -1,29 +1,19 @@
 """From rows that have been read to the parts of a guard. The command line and `Guard.fit` both come here."""
 
-from dataclasses import dataclass
-
 import torch
 
 from latent_ood.calibration.conformal import checked_rate
 from latent_ood.calibration.detector import CalibratedDetector
+from latent_ood.calibration.fitting import Material, calibrated_detector
 from latent_ood.compute.devices import device_for_scores
 from latent_ood.core.checks import Count, Seed, checked
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import kind_of
-from latent_ood.data.corpus import Corpus
-from latent_ood.detectors import Detector
+from latent_ood.detectors import Detector, Fusion
+from latent_ood.detectors.folds import Trial
 from latent_ood.encoders import Encoder
 from latent_ood.guard.files import Inputs
-from latent_ood.guard.rows import divide_for_calibration, rows_seen_by
-
-
-@dataclass(frozen=True, eq=False)
-class Examples:
-    in_dist: Corpus
-    calibration: Corpus | None = None
-    ood_train: Corpus | None = None
-    unseen: bool = False
-    """Whether the caller vouches that the model was trained on none of `in_dist`."""
+from latent_ood.guard.plan import Examples, Plan
 
 
 def fit_parts(
@@ -37,24 +27,51 @@ def fit_parts(
     device: torch.device,
 ) -> tuple[Encoder, CalibratedDetector, Inputs]:
     rate, seed = checked_rate(false_rejection_rate), checked("seed", seed, Seed)
-    max_train, corpus, ood = checked("max_train", max_train, Count | None), examples.in_dist, examples.ood_train
-    if not corpus:
+    max_train, corpus = checked("max_train", max_train, Count | None), examples.in_dist
+    checked("unseen", examples.unseen, bool)
+    if not corpus.in_scope():
         raise LatentOODError("There are no texts to fit on.")
-    encoder.check_needs(detector, "The detector", corpus, has_ood=bool(ood))
-    vouched = checked("unseen", examples.unseen, bool) or examples.calibration is not None
-    seen = rows_seen_by(encoder.checkpoint, corpus, vouched) if encoder.checkpoint else set()
-    reference, held = divide_for_calibration(corpus, examples.calibration, seen, rate, seed)
-    reference = reference.sample(max_train, seed)
-    ood = ood and ood.without(set(held.identities)).sample(max_train, seed)
+    has_ood = bool(examples.ood_train or any(corpus.outside) or (examples.traffic and any(examples.traffic.outside)))
+    encoder.check_needs(detector, "The detector", corpus, has_ood)
+    plan = Plan.of(examples, encoder.checkpoint, rate, max_train, seed)
+    if plan.traffic:
+        plan.traffic.warn_of_unused(type(detector).__name__, detector.uses_ood, type(detector) is Fusion)
 
-    encoder.prepare(reference.texts + held.texts + (ood.texts if ood else []))
-    calibrated = CalibratedDetector(detector.to(device_for_scores(device)), rate).fit(
-        encoder.encode(reference.texts),
-        reference.labels,
-        encoder.encode(held.texts),
+    material = _encoded(plan, encoder, detector, seed)
+    calibrated = calibrated_detector(detector.to(device_for_scores(device)), material, rate)
+    learnt_from = plan.seen.union(plan.reference.identities, plan.ood.identities if material.ood and plan.ood else ())
+    inputs = Inputs(kind_of(plan.reference.texts[0]), corpus.columns, learnt_from)
+    inputs.label_column, inputs.threshold_from = corpus.label_column, plan.threshold_from
+    return encoder, calibrated, inputs
+
+
+def _encoded(plan: Plan, encoder: Encoder, detector: Detector, seed: int) -> Material:
+    """Examples with a slip stand in for their originals in the trial. Fusion also learns from them."""
+    is_fusion, reference = type(detector) is Fusion, plan.reference
+    slipped = plan.slipped(seed) if is_fusion or plan.threshold_from == "examples" else {}
+    ood = plan.ood if detector.uses_ood else None
+    unlabelled = plan.traffic.unlabelled if plan.traffic and is_fusion else None
+    texts = [*reference.texts, *slipped.values()]
+    encoder.prepare(texts + [text for rows in (plan.apart, ood, unlabelled) if rows for text in rows.texts])
+    latents = encoder.encode(texts)
+
+    originals, copies = torch.tensor(list(slipped), dtype=torch.long), torch.arange(len(reference), len(texts))
+    tried, folds, labels = torch.cat(plan.folds), plan.folds, reference.labels
+    forms = torch.arange(len(reference)).index_copy(0, originals, copies)[tried]
+    if is_fusion:
+        folds = [torch.cat([fold, copies[torch.isin(originals, fold)]]) for fold in folds]
+        labels = labels and [*labels, *(labels[at] for at in slipped)]
+    return Material(
+        reference=latents if is_fusion else latents[: len(reference)],
+        labels=labels,
+        distinct_rows=len(reference),
+        rows=reference.rows[: plan.own_rows] or reference.rows,
+        trial=Trial(folds, tried, latents[forms]),
+        counted=plan.counted[tried],
+        apart=encoder.encode(plan.apart.texts) if plan.apart else None,
+        apart_labels=plan.apart.labels if plan.apart else None,
         ood=encoder.encode(ood.texts) if ood else None,
-        rows=reference.rows,
+        unlabelled=encoder.encode(unlabelled.texts) if unlabelled else None,
         head=encoder.head,
+        has_live_rows=len(reference) > plan.own_rows,
     )
-    learnt_from = seen.union(reference.identities, ood.identities if ood else ())
-    return encoder, calibrated, Inputs(kind_of(reference.texts[0]), corpus.columns, learnt_from)

@@ -1,6 +1,8 @@
 """An encoder joined to a calibrated detector, and the verdicts that they give."""
 
+import copy
 import inspect
+import logging
 import pkgutil
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,7 +12,7 @@ from typing import Any, overload
 import torch
 
 from latent_ood.backbone.settings import Backbone
-from latent_ood.calibration.conformal import checked_rate
+from latent_ood.calibration.conformal import checked_rate, require_rows
 from latent_ood.calibration.detector import CalibratedDetector
 from latent_ood.compute.devices import chosen_device, device_for_scores, survive_forks
 from latent_ood.core.checks import Seed, checked, require_known
@@ -20,15 +22,20 @@ from latent_ood.core.texts import Text, is_blank, is_vector, kind_of
 from latent_ood.data.corpus import from_python
 from latent_ood.data.frames import rereadable_rows
 from latent_ood.data.layout import SETTINGS, Layout
+from latent_ood.data.traffic import known_in_scope
 from latent_ood.detectors import Detector
 from latent_ood.encoders import Embed, Encoder
 from latent_ood.encoders.base import CHUNK_ROWS
 from latent_ood.guard import files
-from latent_ood.guard.fitting import Examples, fit_parts
+from latent_ood.guard.description import threshold_account
+from latent_ood.guard.fitting import fit_parts
+from latent_ood.guard.plan import Examples
 from latent_ood.guard.rows import usable_for_calibration
 from latent_ood.guard.scorer import scorer
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -42,9 +49,14 @@ class Verdict:
     truncated: bool = False
     nearest_rows: tuple[int, ...] = ()
     """If asked for, and the text is rejected: the most similar rows given to `fit`, counted from 0."""
+    label_confidence: float | None = None
+    """The chance that `predicted_label` is right, if the text is in scope."""
+    top_labels: tuple[tuple[str, float], ...] = ()
+    """The three likeliest labels with their chances, best first."""
 
 
 _BLANK = Verdict(is_ood=True, p_value=0.0, ood_score=None)
+_TOP_LABELS = 3
 
 
 class Guard:
@@ -69,6 +81,8 @@ class Guard:
         pooling: str | None = None,
         false_rejection_rate: float = 0.05,
         calibration: Any = None,
+        traffic: Any = None,
+        ood_label: str | int | None = None,
         unseen: bool = False,
         ood_train: Any = None,
         ood: Any = None,
@@ -80,7 +94,7 @@ class Guard:
         trainer: Mapping[str, Any] | None = None,
         **layout: Any,
     ) -> "Guard":
-        """Fit on in-distribution rows, and set the threshold on rows that the fit did not see.
+        """Fit on in-distribution rows, and set the threshold by how rows score in a fit that did not see them.
 
         Args:
             texts: Texts or pairs in a list or series; a table; an array of vectors [rows, width]; or a source as
@@ -92,13 +106,15 @@ class Guard:
             aggregation: For a preset distance: "mean", "last", "exponential" or "lilo".
             pooling: For a preset distance: "cls" or "mean".
             false_rejection_rate: The share of in-distribution texts that may be rejected.
-            calibration: Rows that set the threshold, in any form that `texts` takes. By default the source's
-                validation split, else a part of `texts` that is held back.
+            calibration: Rows that set the threshold, in any form that `texts` takes. By default the in-scope
+                `traffic`, else the source's validation split, else `texts` out of fold.
+            traffic: Live rows, in any form that `texts` takes: with labels, without, or some of each.
+            ood_label: The label that marks a row of any table as out of scope.
             unseen: True if the backbone, though fine-tuned elsewhere, saw none of `texts`.
             ood_train: OOD examples, in any form that `texts` takes, for detectors that learn from them.
             ood: Another name for `ood_train`.
             max_train: The most rows to fit on, or None for all.
-            seed: Decides which rows are held back, and a preset detector's draws.
+            seed: Decides the folds, and a preset detector's draws.
             device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
             data_dir: Where presets are read from, before the hub.
             cache_dir: Keeps the latents, so that a later fit need not run the model again.
@@ -113,18 +129,22 @@ class Guard:
             raise LatentOODError("ood= and ood_train= are two names for the same examples. Pass one.")
         unfitted = named.detector(detector, checked("seed", seed, Seed), aggregation, pooling)
         place = chosen_device(device, trainer)
-        reader, texts = Reader.of(Layout(**layout), data_dir, cache_dir), rereadable_rows(texts)
+        reader, texts = Reader.of(Layout(**layout, ood_label=ood_label), data_dir, cache_dir), rereadable_rows(texts)
         encoder = encoder_for(backbone, reader.holds_vectors(texts), device, cache_dir, trainer)
         reader = reader.for_encoder(encoder)
         in_dist, validation = reader.in_dist(texts, labels)
         examples = Examples(
             in_dist,
-            validation if calibration is None else reader.other("calibration", calibration, in_dist),
-            reader.other("ood_train", ood if ood_train is None else ood_train, in_dist) if unfitted.uses_ood else None,
+            reader.beside("calibration", calibration, in_dist),
+            validation,
+            reader.beside("ood_train", ood if ood_train is None else ood_train, in_dist) if unfitted.uses_ood else None,
+            reader.beside("traffic", traffic, in_dist),
             unseen or in_dist.is_demo,
         )
         settings: dict[str, Any] = {"false_rejection_rate": false_rejection_rate, "max_train": max_train, "seed": seed}
-        return cls(*fit_parts(examples, encoder, unfitted, device=place, **settings))
+        guard = cls(*fit_parts(examples, encoder, unfitted, device=place, **settings))
+        log.info("%s", guard.threshold_account)
+        return guard
 
     @classmethod
     def load(
@@ -167,16 +187,24 @@ class Guard:
         """The labels that it can predict."""
         return self.calibrated.classes
 
+    @property
+    def threshold_account(self) -> str:
+        """Which rows set the threshold, and how sure it is."""
+        return threshold_account(self.calibrated, self.inputs)
+
     def recalibrated(self, texts: Any = None, *, false_rejection_rate: float | None = None, **layout: Any) -> "Guard":
         """The same detector, with its threshold set from new in-distribution texts, at a new rate, or both."""
         _require_settings(self.recalibrated, layout)
         rate = self.false_rejection_rate if false_rejection_rate is None else checked_rate(false_rejection_rate)
-        latents = None
-        if texts is not None:
-            rows = from_python(Path(texts) if isinstance(texts, str) else texts, self.layout(**layout))
-            rows = usable_for_calibration(rows.without_blanks(), None, set(self.inputs.seen.tolist()), rate)
-            latents = self._encode(rows.texts)
-        return Guard(self.encoder, self.calibrated.recalibrated(latents, rate), self.inputs)
+        if texts is None:
+            return Guard(self.encoder, self.calibrated.recalibrated(rate=rate), self.inputs)
+        reading = self.layout(**layout).with_any_labels(layout.get("label_column"), self.inputs.label_column)
+        rows = from_python(Path(texts) if isinstance(texts, str) else texts, reading).without_blanks()
+        rows = usable_for_calibration(known_in_scope(rows, self.classes), None, set(self.inputs.seen.tolist()))
+        require_rows(len(rows), rate, "Add rows, or raise false_rejection_rate.")
+        inputs = copy.copy(self.inputs)
+        inputs.threshold_from = "calibration"
+        return Guard(self.encoder, self.calibrated.recalibrated(self._encode(rows.texts), rate), inputs)
 
     @overload
     def __call__(self, texts: str, *, nearest: int = 0, **layout: Any) -> Verdict: ...
@@ -227,12 +255,23 @@ class Guard:
         neighbours = iter(
             self.calibrated.reference_.nearest(latents[judged.is_ood.cpu()], nearest) if explained else ()
         )
-        names = [*self.classes, None]
+        names: list[Any] = [*self.classes, None]
         truncated = [False] * len(latents) if latents.truncated is None else latents.truncated.tolist()
+        best = judged.label_chances.sort(dim=1, descending=True, stable=True)
+        columns = (*judged[:4], best.indices[:, :_TOP_LABELS], best.values[:, :_TOP_LABELS])
         return [
-            Verdict(is_ood, chance, score, names[label], cut, tuple(next(neighbours, ())) if is_ood else ())
-            for score, chance, is_ood, label, cut in zip(
-                *(column.tolist() for column in judged), truncated, strict=True
+            Verdict(
+                is_ood,
+                p_value,
+                score,
+                names[label],
+                cut,
+                nearest_rows=tuple(next(neighbours, ())) if is_ood else (),
+                label_confidence=chances[0] if chances else None,
+                top_labels=tuple(zip(map(names.__getitem__, places), chances, strict=True)),
+            )
+            for score, p_value, is_ood, label, places, chances, cut in zip(
+                *(column.tolist() for column in columns), truncated, strict=True
             )
         ]
 

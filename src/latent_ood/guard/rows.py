@@ -2,58 +2,39 @@
 
 import logging
 import math
+from collections import Counter
 from collections.abc import Collection
+
+import numpy as np
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.calibration.conformal import require_rows, rows_needed
 from latent_ood.core.errors import LatentOODError
 from latent_ood.data.corpus import Corpus
-from latent_ood.data.splits import distinct, hold_back, novel
+from latent_ood.data.splits import repeat_groups
 
 log = logging.getLogger(__name__)
 
-# With this many calibration rows a 5% threshold is right to about half a point.
-_ENOUGH = 2000
+_KEPT_OF_EACH_CLASS = 50
 
 
-def rows_seen_by(checkpoint: Checkpoint, corpus: Corpus, vouched: bool) -> set[int]:
-    """The texts that the model was trained on. `vouched`: calibration rows are known to be new to it."""
+def rows_seen_by(checkpoint: Checkpoint, corpus: Corpus, unseen: bool, has_other_rows: bool) -> set[int]:
+    """The texts that the model was, or may have been, trained on. `unseen`: the caller vouches for `corpus`."""
     record = TrainingRecord.read(checkpoint.folder)
-    accounted_for = record.complete if record else not checkpoint.may_have_learnt(corpus.classes)
-    if not accounted_for and not vouched:
+    seen = set(record.seen if record else ())
+    if unseen or (record.complete if record else not checkpoint.may_have_learnt(corpus.classes)):
+        return seen
+    if not has_other_rows:
         raise LatentOODError(
             f"{checkpoint.backbone.name!r} was fine-tuned elsewhere, perhaps on these rows, and a threshold set on "
             "rows that it has seen would reject more than promised. Give rows that it has not seen with "
             "calibration=<file>, or state that it saw none of these with unseen=true."
         )
-    return set(record.seen if record else ())
+    return seen.union(corpus.identities)
 
 
-def divide_for_calibration(
-    corpus: Corpus, calibration: Corpus | None, seen: Collection[int], rate: float, seed: int
-) -> tuple[Corpus, Corpus]:
-    """Distinct reference rows, and calibration rows that repeat neither those, each other, nor `seen`."""
-    corpus = distinct(corpus)
-    if calibration is not None:
-        return corpus, usable_for_calibration(calibration, corpus, seen, rate)
-    needed = rows_needed(rate)
-    seen = _with_new_classes(corpus, seen, seed)
-    trained_on = sum(text in seen for text in corpus.identities)
-    wanted = max(len(corpus) // 5, needed, len(corpus) - trained_on if 2 * trained_on >= len(corpus) else 0)
-    reference, held = hold_back(corpus, min(wanted, max(_ENOUGH, 10 * needed)), seed, seen)
-    if len(corpus) < 2 * needed or len(reference) < 2:
-        raise LatentOODError(
-            f"A false-rejection rate of {rate:g} needs at least {needed} calibration rows and as many to fit on: "
-            f"{max(2 * needed, needed + 2)} distinct texts, and {corpus.origin} has {len(corpus)}. Add texts, or "
-            "raise false_rejection_rate."
-        )
-    require_rows(len(held), rate, "Give more with calibration=<file>, or raise false_rejection_rate.")
-    return reference, held
-
-
-def _with_new_classes(corpus: Corpus, seen: Collection[int], seed: int) -> Collection[int]:
-    """`seen`, and as large a share of each class that the model never saw, which would else all be held back."""
+def with_new_classes(corpus: Corpus, seen: Collection[int], seed: int) -> Collection[int]:
+    """`seen`, and as large a share of each class that the model never saw, which would else crowd out the others."""
     learnt = corpus.where(text in seen for text in corpus.identities)
     new_classes = set(corpus.classes) - set(learnt.classes)
     if not learnt or not new_classes:
@@ -63,9 +44,40 @@ def _with_new_classes(corpus: Corpus, seen: Collection[int], seed: int) -> Colle
     return {*seen, *(text for rows in kept for text in rows.sample(math.ceil(share * len(rows)), seed).identities)}
 
 
-def usable_for_calibration(rows: Corpus, reference: Corpus | None, seen: Collection[int], rate: float) -> Corpus:
-    usable = novel(rows, reference, seen)
+def capped(corpus: Corpus, most: int | None, seen: Collection[int], seed: int) -> Corpus:
+    """A sample that keeps some rows of every class, and of those that the model never saw."""
+    if most is None or len(corpus) <= most:
+        return corpus
+    labels, order = corpus.labels or [None] * len(corpus), np.random.default_rng(seed).permutation(len(corpus))
+    floor = min(_KEPT_OF_EACH_CLASS, max(most // (2 * len(set(labels))), 1))
+    taken: Counter[str | None] = Counter()
+    first = []
+    for at in order.tolist():
+        taken[labels[at]] += 1
+        first += [at] * (taken[labels[at]] <= floor)
+    new_to_model = [at for at in order.tolist() if corpus.identities[at] not in seen][: most // 4]
+    chosen = list(dict.fromkeys([*first, *new_to_model, *order.tolist()]))[: max(most, len(first))]
+    log.info(
+        "Fitting on %s of the %s rows, with some of each class: see max_train.", f"{len(chosen):,}", f"{len(corpus):,}"
+    )
+    return corpus.take(sorted(chosen))
+
+
+def usable_for_calibration(rows: Corpus, reference: Corpus | None, learnt: Collection[int]) -> Corpus:
+    """`rows` with their repeats, less the copies and excerpts of texts that were learnt from.
+
+    Those would make the threshold too tight. But a learnt text that recurs among mostly new ones is a stock message
+    of real traffic, and is kept.
+    """
+    groups = repeat_groups(rows.texts + (reference.texts if reference else []))
+    own, copies = groups[: len(rows)], Counter(rows.identities)
+    known = set(groups[len(rows) :]) | {
+        group for group, text in zip(own, rows.identities, strict=True) if text in learnt
+    }
+    stale = {text for group, text in zip(own, rows.identities, strict=True) if group in known}
+    if 2 * len(stale) < len(copies):
+        stale = {text for text in stale if copies[text] == 1}
+    usable = rows.without(stale)
     if len(usable) < len(rows):
-        log.info("Left out %d calibration rows that repeat others, or that were learnt from.", len(rows) - len(usable))
-    require_rows(len(usable), rate, "Add rows, or raise false_rejection_rate.")
+        log.info("Left out %d calibration rows that were learnt from.", len(rows) - len(usable))
     return usable

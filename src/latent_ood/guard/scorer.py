@@ -1,5 +1,7 @@
 """A whole guard as one module of tensor operations."""
 
+from dataclasses import replace
+
 from torch import Tensor, nn
 
 from latent_ood.backbone.batching import Batch
@@ -9,7 +11,7 @@ from latent_ood.core.latents import Latents
 from latent_ood.encoders import Encoder, TransformerEncoder
 
 Outputs = tuple[Tensor, ...]
-"""For each row: the score, the p-value, whether it is rejected, and its label's place in `Guard.classes` or -1."""
+"""The fields of a `Judgement`."""
 
 
 class VectorScorer(nn.Module):
@@ -26,11 +28,11 @@ class TokenScorer(nn.Module):
         super().__init__()
         self.transformer, self.calibrated = encoder.module, calibrated
 
-    def forward(self, input_ids: Tensor, attention_mask: Tensor) -> Outputs:
-        """Both are [texts, tokens], padded on the right."""
+    def forward(self, input_ids: Tensor, attention_mask: Tensor, characters: Tensor) -> Outputs:
+        """The first two are [texts, tokens], padded on the right. The third is `characters_of` the texts."""
         lengths = attention_mask.sum(1)
         batch = Batch(rows=lengths, ids=input_ids, lengths=lengths, truncated=lengths < 0)
-        return tuple(self.calibrated(self.transformer.latents(batch)))
+        return tuple(self.calibrated(replace(self.transformer.latents(batch), characters=characters)))
 
 
 def scorer(encoder: Encoder, calibrated: CalibratedDetector) -> nn.Module:

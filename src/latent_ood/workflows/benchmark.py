@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import xxhash
 
@@ -11,8 +11,9 @@ from latent_ood.backbone.record import TrainingRecord
 from latent_ood.core.checks import Count, checked
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import Text
-from latent_ood.data.corpus import Corpus
+from latent_ood.data.corpus import Corpus, joined
 from latent_ood.data.sources import Source
+from latent_ood.data.traffic import Traffic
 from latent_ood.workflows.selection import Selection
 
 log = logging.getLogger(__name__)
@@ -24,6 +25,7 @@ class Benchmark:
     ood_train: Corpus | None
     inside: Corpus
     outside: dict[str, Corpus]
+    traffic: Traffic | None = None
 
     @classmethod
     def draw(
@@ -34,6 +36,7 @@ class Benchmark:
         ood_test: Sequence[Source],
         max_train: int | None,
         max_test: int | None,
+        traffic: Source | None = None,
     ) -> "Benchmark":
         max_train, max_test = checked("max_train", max_train, Count | None), checked("max_test", max_test, Count | None)
         if selection.source in (ood_train, *ood_test):
@@ -45,7 +48,9 @@ class Benchmark:
                 raise LatentOODError(f"Two test sets would both be named {source.name!r}. Rename or drop one.")
             outside[source.name] = selection.other(source, "ood_test", divided=source == ood_train)
         if not outside:
-            raise LatentOODError("There is no OOD test set. Give ood_test=[...], known_classes= or ood_flags=.")
+            raise LatentOODError(
+                "There is no OOD test set. Give ood_test=[...], ood_label=, known_classes= or ood_flags=."
+            )
         if record := checkpoint and TrainingRecord.read(checkpoint.folder):
             inside = _apart(inside, set(record.seen), "the model was trained on")
         inside = inside.sample(max_test, seed)
@@ -63,11 +68,28 @@ class Benchmark:
         for name, rows in {"test": inside, "ood_train": benchmark.ood_train, **outside}.items():
             if rows is not None and not rows:
                 raise LatentOODError(f"The set {name!r} has no rows left once it is kept apart from the others.")
-        return benchmark
+        if traffic is None:
+            return benchmark
+        live = _apart(selection.traffic(traffic, reference, classes), tested, "are also test rows")
+        if not live:
+            raise LatentOODError(f"Every row of the traffic {traffic.name!r} is a test row. Give other rows.")
+        return benchmark._with(Traffic.of(live, reference, seed))
+
+    def _with(self, traffic: Traffic) -> "Benchmark":
+        reference = joined(traffic.corrected(self.reference), traffic.in_scope)
+        assert reference is not None
+        examples = joined(self.ood_train, traffic.out_of_scope) or None
+        return replace(self, reference=reference, ood_train=examples, traffic=traffic)
 
     @property
     def texts(self) -> list[Text]:
-        sets = (self.reference, self.ood_train, self.inside, *self.outside.values())
+        sets = (
+            self.reference,
+            self.ood_train,
+            self.traffic and self.traffic.unlabelled,
+            self.inside,
+            *self.outside.values(),
+        )
         return [text for rows in sets if rows for text in rows.texts]
 
     @property

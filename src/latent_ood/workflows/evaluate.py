@@ -15,7 +15,7 @@ from latent_ood.calibration.labels import LabelledRows, head_outputs
 from latent_ood.core.texts import Vector, parts
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Source
-from latent_ood.detectors import Detector
+from latent_ood.detectors import Detector, Fusion
 from latent_ood.encoders import CachedEncoder, Encoder
 from latent_ood.reporting.runs import Run
 from latent_ood.workflows.benchmark import Benchmark
@@ -47,21 +47,29 @@ class Evaluation:
     max_train: int | None = None
     max_test: int | None = None
     layer_scan: bool = False
+    traffic: Source | None = None
 
     def run(self) -> Run:
         detector, name, encoder = self.method.detector, f"detector={self.method.name}", self.encoder
         encoder.require(detector.needs, name)
         ood_train = self.ood_train if detector.uses_ood else None
         benchmark = Benchmark.draw(
-            self.selection, encoder.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test
+            self.selection, encoder.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test, self.traffic
         )
-        encoder.check_needs(detector, name, benchmark.reference, has_ood=ood_train is not None)
+        encoder.check_needs(detector, name, benchmark.reference, has_ood=bool(benchmark.ood_train))
         encoder.prepare(benchmark.texts)
 
         reference, labels = encoder.encode(benchmark.reference.texts), benchmark.reference.labels
         outputs = head_outputs(LabelledRows.of(reference, labels), encoder.head)
         examples = encoder.encode(benchmark.ood_train.texts) if benchmark.ood_train else None
-        detector.to(self.device).fit(reference, labels, examples)
+        if traffic := benchmark.traffic:
+            traffic.warn_of_unused(name, detector.uses_ood, type(detector) is Fusion)
+        if traffic and type(detector) is Fusion:
+            unlabelled = encoder.encode(traffic.unlabelled.texts) if traffic.unlabelled else None
+            live = bool(traffic.in_scope)
+            detector.to(self.device).learn(reference, labels, examples, unlabelled=unlabelled, has_live_rows=live)
+        else:
+            detector.to(self.device).fit(reference, labels, examples)
         del reference, examples
         inside, predicted = _scored(detector, encoder, benchmark.inside)
         outside = {name: _scored(detector, encoder, rows)[0] for name, rows in benchmark.outside.items()}
@@ -101,6 +109,7 @@ class Evaluation:
             "sources": {
                 "reference": benchmark.reference.origin,
                 **({"ood_train": benchmark.ood_train.origin} if benchmark.ood_train else {}),
+                **({"traffic": traffic.unlabelled.origin} if traffic else {}),
                 **{f"test: {set_name}": rows.origin for set_name, rows, *_ in sets},
             },
             "versions": {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}},

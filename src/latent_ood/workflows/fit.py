@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import torch
 
+from latent_ood.data.corpus import joined
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
 from latent_ood.encoders import Encoder
 from latent_ood.guard import Guard
-from latent_ood.guard.fitting import Examples, fit_parts
+from latent_ood.guard.fitting import fit_parts
+from latent_ood.guard.plan import Examples
 from latent_ood.workflows.selection import Selection
 
 
@@ -22,18 +24,22 @@ class Fitting:
     calibration: Source | None = None
     unseen: bool = False
     ood_train: Source | None = None
+    traffic: Source | None = None
     max_train: int | None = None
 
     def run(self) -> Guard:
         selection = self.selection
         classes = selection.classes(self.encoder.checkpoint, must_match=False)
         in_dist = selection.required_rows("train", classes, divided=False)
-        others = selection.library
-        ood_train = self.ood_train if self.detector.uses_ood else None
+        library, ood_train = selection.library, self.ood_train if self.detector.uses_ood else None
         examples = Examples(
             in_dist,
-            others.for_calibration(self.calibration) if self.calibration else selection.rows("calibration", classes),
-            others.required(ood_train, "train", labels=False) if ood_train else None,
+            library.beside(self.calibration, in_dist, "test") if self.calibration else None,
+            None if self.calibration else selection.rows("calibration", classes),
+            joined(
+                selection.marked("train", divided=False), library.ood_rows(ood_train, "train") if ood_train else None
+            ),
+            selection.traffic(self.traffic, in_dist, classes) if self.traffic else None,
             self.unseen or in_dist.is_demo,
         )
         return Guard(

@@ -87,6 +87,8 @@ def score_file(
     added: dict[str, Any] = {"ood_score": pa.float64(), "p_value": pa.float64(), "is_ood": pa.bool_()}
     if guard.classes:
         added["predicted_label"] = pa.string()
+    if guard.calibrated.labels_ and guard.calibrated.labels_.sharpness_:
+        added["label_confidence"] = pa.float64()
     if nearest:
         added["nearest_rows"] = pa.list_(pa.int64())
     if taken := [prefix + name for name in added if prefix + name in columns]:

@@ -1,7 +1,7 @@
 """The in-distribution rows of a job, and the OOD rows that its own corpus holds."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
@@ -13,7 +13,7 @@ from latent_ood.data.splits import choose_classes, divide
 
 log = logging.getLogger(__name__)
 
-HELD_OUT, FLAGGED = "held_out", "flagged"
+HELD_OUT, FLAGGED, OUT_OF_SCOPE = "held_out", "flagged", "out_of_scope"
 _TEST_SHARE = 0.2
 
 
@@ -34,6 +34,7 @@ class Selection:
         corpus = self._read(part, divided)
         if corpus is None:
             return None
+        corpus = corpus.in_scope()
         if self.ood_flags:
             corpus = corpus.where(not flagged for flagged in _any_flag(corpus))
         if classes is not None:
@@ -50,6 +51,21 @@ class Selection:
             raise LatentOODError(f"No {part} rows of {self.source.name!r} are left by known_classes and ood_flags.")
         return corpus
 
+    def marked(self, part: str, *, divided: bool = True) -> Corpus | None:
+        """The rows of `part` that `ood_label` marks."""
+        corpus = self._read(part, divided)
+        return corpus and corpus.out_of_scope()
+
+    def traffic(self, source: Source, in_dist: Corpus, classes: list[str] | None) -> Corpus:
+        """Live rows. Those of a class that `known_classes` holds out are out of scope."""
+        rows, train = self.library.beside(source, in_dist, "train"), self._read("train", False)
+        if classes is None or train is None or not rows.labels:
+            return rows
+        rows, held_out = rows.spelt_as(train.classes), set(train.classes) - set(classes)
+        labels, marked = rows.labels or [], rows.outside or [False] * len(rows)
+        outside = [mark or label in held_out for mark, label in zip(marked, labels, strict=True)]
+        return replace(rows, labels=[None if label in held_out else label for label in labels], outside=outside)
+
     def require_classes(self, rows: Corpus, who: str, otherwise: str = "") -> None:
         """Refuse rows of fewer than two classes, and name the setting that left so few."""
         if len(rows.classes) >= 2:
@@ -61,8 +77,10 @@ class Selection:
         raise LatentOODError(f"{who} needs two classes or more, and {cause}{otherwise}.")
 
     def own_ood_sets(self, classes: list[str] | None) -> dict[str, Corpus]:
-        """The test rows of the unknown classes, and those with any flag and with each."""
+        """The test rows of the unknown classes, and those that are marked, and those with any flag and with each."""
         test, sets = self._read("test", True), {}
+        if marked := self.marked("test"):
+            sets[OUT_OF_SCOPE] = marked
         if test and classes is not None:
             sets[HELD_OUT] = test.of_classes(set(test.classes) - set(classes))
         if test and self.ood_flags:
@@ -93,7 +111,7 @@ class Selection:
 
     def other(self, source: Source, part: str, *, divided: bool = False) -> Corpus:
         """The texts of another source. One table is divided only if it serves for both fitting and testing."""
-        corpus = self.library.required(source, part, labels=False)
+        corpus = self.library.ood_rows(source, part)
         if divided and self.library.is_undivided(source):
             return self._divided(corpus)[part != "train"]
         return corpus

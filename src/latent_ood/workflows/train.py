@@ -17,7 +17,7 @@ from latent_ood.backbone.finetune import ROWS_IN_AN_EPOCH, FineTuner, Labelled, 
 from latent_ood.backbone.losses import Loss
 from latent_ood.backbone.ranks import end_if_helper_rank
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.calibration.labels import LabelledRows, NearestClassLabels
+from latent_ood.calibration.labels import KernelLabels, LabelledRows
 from latent_ood.compute.devices import best_device
 from latent_ood.core.checks import Count, checked
 from latent_ood.core.errors import LatentOODError, listed
@@ -149,7 +149,7 @@ class Training:
         encoder, rows = TransformerEncoder(frozen, best_device(self.trainer)), train.sample(_FROZEN_ROWS, 0)
         reference = LabelledRows.of(encoder.encode(rows.texts), rows.labels)
         assert reference is not None and held_back.labels is not None
-        accuracy = NearestClassLabels(reference).accuracy(encoder.encode(held_back.texts), held_back.labels)
+        accuracy = KernelLabels(reference).accuracy(encoder.encode(held_back.texts), held_back.labels)
         return {"held_back/frozen_accuracy": accuracy, "held_back/rows": len(held_back)}
 
     def _tested(self, model: Encoder, known: list[str] | None, classes: list[str], seen: set[int]) -> dict[str, float]:

@@ -40,10 +40,11 @@ class Combiner(Component, kind="combiner"):
             self.least_log_length_, self.most_log_length_ = (float(logs.quantile(q)) for q in (_TREND_FROM, _TREND_TO))
             self.mean_log_length_ = float(self._log_lengths(lengths).mean())
             logs = self._log_lengths(lengths)
-            follows = held_back.new_tensor([column.follows_length for column in columns])
-            self.slopes_ = logs @ (held_back - self.means_) / (logs @ logs + _SLOPE_RIDGE) * follows
+            slopes = logs @ (held_back - self.means_) / (logs @ logs + _SLOPE_RIDGE)
+            self.slopes_ = slopes.new_tensor(list(map(_removed, slopes.tolist(), columns)))
         self.scales_ = torch.ones_like(self.means_)
         spread = self.standardised(held_back, lengths).std(0)
+        spread = spread.new_tensor([column.spread or own for column, own in zip(columns, spread.tolist(), strict=True)])
         self.scales_ = torch.where(spread > _LEAST_SPREAD, 1 / spread, 1)
         self.weights_ = torch.full_like(self.means_, 1 / len(columns))
         return self
@@ -59,3 +60,7 @@ class Combiner(Component, kind="combiner"):
 
     def _log_lengths(self, lengths: Tensor) -> Tensor:
         return lengths.double().log().clamp(self.least_log_length_, self.most_log_length_) - self.mean_log_length_
+
+
+def _removed(slope: float, column: Column) -> float:
+    return 0 if column.short_discount is None else slope if slope > 0 else slope * column.short_discount

@@ -20,7 +20,6 @@ _LEAST_SQUARED_DISTANCE = 1e-3
 class LayerGaussians(View, kind="layer_gaussians"):
     """log min_c (h − μ_c)ᵀ Σ⁻¹ (h − μ_c), for each layer and pooling h. A row costs O(layers · d²)."""
 
-    family = Family.GAUSSIANS
     cls_layers_: list[int]
     mean_layers_: list[int]
     centres_: Tensor
@@ -34,7 +33,12 @@ class LayerGaussians(View, kind="layer_gaussians"):
 
     @property
     def columns(self) -> list[Column]:
-        return [Column(f"{pooling} {layer}", follows_length=True) for pooling, layer in self._states]
+        names = [f"{pooling} {layer}" for pooling, layer in self._states]
+        shares = [(1 - _LAST_LAYER_SHARE) / len(names)] * len(names)
+        shares[-1] += _LAST_LAYER_SHARE
+        return [
+            Column(name, Family.GAUSSIANS, share, short_discount=1) for name, share in zip(names, shares, strict=True)
+        ]
 
     def fit(self, sample: Sample) -> Self:
         layers = list(range(sample.reference.mean.shape[1]))
@@ -52,12 +56,6 @@ class LayerGaussians(View, kind="layer_gaussians"):
         whitened = stacked_inner(states - self.centres_, self.whitenings_)
         to_nearest = (self.mean_norms_ - 2 * stacked_inner(whitened, self.means_)).amin(2)
         return (whitened.norm(dim=2).square() + to_nearest).clamp(min=_LEAST_SQUARED_DISTANCE).log().T
-
-    def shares(self, standard: Tensor) -> Tensor:
-        # Averaging the layers would narrow their spread. Dividing by their sum's keeps the family at full strength.
-        shares = (1 - _LAST_LAYER_SHARE) * torch.ones_like(standard[0]) / standard.sum(1).std().clamp(min=1)
-        shares[-1] += _LAST_LAYER_SHARE
-        return shares
 
     @property
     def _states(self) -> list[tuple[str, int]]:

@@ -11,8 +11,6 @@ from latent_ood.detectors.fusion.views import Column, Family, Sample, View, spac
 from latent_ood.detectors.neighbours import blocks, top
 
 _NEIGHBOURS = 5
-# The last layer holds the subject, so it counts for a little more than the joint space.
-_SHARES = (0.6, 0.4)
 # Keeps the logarithm finite for a text that equals its neighbours.
 _LEAST_DISTANCE = 1e-4
 _ROUNDING = 1e-3
@@ -24,14 +22,16 @@ class Neighbours(View, kind="neighbours"):
     A cosine in the joint space is the mean of its halves', so both share one pass. A row costs O(reference rows · d).
     """
 
-    family = Family.NEIGHBOURS
     wording_: Tensor | None
     last_: Tensor
     """[reference rows, width], as is `wording_`."""
 
     @property
     def columns(self) -> list[Column]:
-        return [Column("neighbours, last", follows_length=True), Column("neighbours, joint")]
+        return [
+            Column("neighbours, last", Family.NEIGHBOURS, 0.3, short_discount=1),
+            Column("neighbours, joint", Family.NEIGHBOURS, 0.15),
+        ]
 
     def fit(self, sample: Sample) -> Self:
         wording, self.last_ = sample.spaces
@@ -51,9 +51,6 @@ class Neighbours(View, kind="neighbours"):
                 on_both.append(_best_joint_cosine(cosines, places[:, 0], wording, self.wording_[block]))
         nearest = top(torch.cat(on_last, dim=1), _NEIGHBOURS)[0].mean(1)
         return torch.stack([(1 - nearest).clamp(min=_LEAST_DISTANCE).log(), 1 - torch.stack(on_both).amax(0)], dim=1)
-
-    def shares(self, standard: Tensor) -> Tensor:
-        return standard.new_tensor(_SHARES)
 
 
 def _best_joint_cosine(on_last: Tensor, nearest: Tensor, wording: Tensor, reference: Tensor) -> Tensor:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
-from typing import ClassVar, Self
+from typing import Self
 
 import torch
 from torch import Tensor
@@ -25,6 +25,8 @@ class Family(Enum):
     """A new class among known ones."""
     TRANSLATION = auto()
     """A translation that has left its source."""
+    EXAMPLES = auto()
+    """A text like the OOD examples."""
 
 
 @dataclass(frozen=True)
@@ -32,8 +34,14 @@ class Column:
     """One number that a view gives for each text."""
 
     name: str
-    follows_length: bool = False
-    """Whether it grows as a text gets shorter, only because a short text's pooled state is noisier."""
+    family: Family
+    share: float = 1
+    """Its part of its family's weight."""
+    spread: float | None = None
+    """Its unit, if its standard deviation will not do, since it is zero for most texts."""
+    short_discount: float | None = 0
+    """How much is taken off its rise for short texts, whose pooled states are noisier. A rise for long texts is
+    taken off whole, unless this is None."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,6 +51,9 @@ class Sample:
     reference: Latents
     rows: Tensor
     classes: Tensor
+    ood: Latents | None = None
+    level: float = 0.0
+    """How like the `ood` examples a text may be, from 0 to 1, before that counts against it."""
 
     def states(self, pooling: str, layer: int) -> Tensor:
         return widened(getattr(self.reference, pooling)[self.rows, layer].to(self.classes.device))
@@ -58,18 +69,12 @@ class Sample:
         wording, last = zip(*parts, strict=True)
         return torch.cat(wording), torch.cat(last)
 
-    @cached_property
-    def joint(self) -> Tensor:
-        return joint(*self.spaces, self.with_wording)
-
 
 class View(Component):
     """Gives each text a number that grows as it leaves the reference, or several numbers that share their work.
 
     A stored view's scoring formula never changes: new mathematics is a new view. Fitting may change freely.
     """
-
-    family: ClassVar[Family]
 
     @property
     def columns(self) -> list[Column]:
@@ -80,10 +85,6 @@ class View(Component):
 
     def __call__(self, latents: Latents) -> Tensor:
         """[texts, columns], by tensor operations alone."""
-        raise NotImplementedError
-
-    def shares(self, standard: Tensor) -> Tensor:
-        """Each column's share of its family's weight, given the columns' standardised values on held-back rows."""
         raise NotImplementedError
 
 

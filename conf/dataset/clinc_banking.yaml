@@ -1,0 +1,5 @@
+homepage: https://github.com/jianguoz/Few-Shot-Intent-Detection
+text_column: text
+label_column: label
+ood_label: oos
+ood_test: []

@@ -1,0 +1,143 @@
+"""Fitting a detector and a label predictor on every row, and calibrating both on texts that they did not see."""
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from latent_ood.calibration.confidence import sharpness_for
+from latent_ood.calibration.detector import CalibratedDetector, ReferenceRows
+from latent_ood.calibration.labels import (
+    FusionLabels,
+    HeadLabels,
+    KernelLabels,
+    LabelledRows,
+    LabelPredictor,
+    head_labels,
+)
+from latent_ood.calibration.small_classes import allowances
+from latent_ood.core.latents import Latents
+from latent_ood.detectors import Detector, Fusion
+from latent_ood.detectors.folds import Trial, out_of_fold
+from latent_ood.detectors.fusion.fusion import for_all_classes
+
+# Fewer labelled rows than this say too little about how often labels are right.
+_ROWS_FOR_CONFIDENCE = 20
+
+
+@dataclass(frozen=True, eq=False)
+class Material:
+    """What a calibrated detector is made from."""
+
+    reference: Latents
+    labels: Sequence[str | None] | None
+    distinct_rows: int
+    """Reference rows past this many are other spellings of earlier ones."""
+    rows: Sequence[int]
+    """For the first reference rows, the numbers by which an explanation names them."""
+    trial: Trial
+    counted: Tensor
+    """Which of the trial's texts stand for those to come. The model was trained on none of them."""
+    apart: Latents | None = None
+    """Rows that nothing is fitted on. If there are any, they set the threshold, and the trial does not."""
+    apart_labels: Sequence[str | None] | None = None
+    ood: Latents | None = None
+    unlabelled: Latents | None = None
+    head: Sequence[str] = ()
+    """The names of the logits, if the largest of them names a class."""
+    has_live_rows: bool = False
+    """Whether the reference holds traffic. A head has not learnt from that, so the kernel classifier may beat it."""
+
+
+def calibrated_detector(detector: Detector, material: Material, rate: float) -> CalibratedDetector:
+    trial, counted, device = material.trial, material.counted, detector.device
+    labelled = LabelledRows.of(material.reference, material.labels)
+    scores, outputs = _fit_and_try(detector, material)
+    labels: LabelPredictor | None = head_labels(labelled, material.head)
+    if labelled and (labels is None or material.has_live_rows):
+        outputs = _kernel_outputs(labelled, trial, device) if outputs is None else outputs
+        wanted = [labelled.names[at] for at in labelled.ids[trial.rows[counted]].tolist()]
+        by_kernel = (outputs[counted].argmax(1).cpu() == labelled.ids[trial.rows[counted]]).double().mean()
+        if labels is None or by_kernel > labels.accuracy(trial.latents[counted], wanted):
+            labels = FusionLabels(labelled.names) if type(detector) is Fusion else KernelLabels(labelled, device)
+    if labels is None or isinstance(labels, HeadLabels):
+        outputs = labels(trial.latents).to(device) if labels else None
+
+    result = CalibratedDetector(
+        detector, labels, ReferenceRows(material.reference[: len(material.rows)], material.rows), rate
+    ).to(device)
+    if material.apart:
+        held_scores, held_outputs = result.assess(material.apart)
+    else:
+        assert scores is not None
+        held_scores, held_outputs = scores[counted], None if outputs is None else outputs[counted]
+    if labels and outputs is not None:
+        tried = [material.labels[at] if material.labels else None for at in trial.rows.tolist()]
+        # A kernel's outputs are out of fold for every row, and a head's only for rows that its model did not see.
+        usable = counted | (not isinstance(labels, HeadLabels) and counted.sum() < _ROWS_FOR_CONFIDENCE)
+        labels.sharpness_ = (
+            (_sharpness(labels, held_outputs, material.apart_labels) if material.apart else None)
+            or _sharpness(labels, outputs, [name if use else None for name, use in zip(tried, usable, strict=True)], 1)
+            or 1.0
+        )
+    if labels and labelled:
+        sizes = dict(
+            zip(
+                labelled.names,
+                allowances(labelled.ids[: material.distinct_rows].bincount(), held_scores.cpu()).tolist(),
+                strict=True,
+            )
+        )
+        result.allowances_ = held_scores.new_tensor([sizes.get(name, 0) for name in labels.names_])
+    result.calibrate(result.allowed(held_scores, held_outputs))
+    return result
+
+
+def _fit_and_try(detector: Detector, material: Material) -> tuple[Tensor | None, Tensor | None]:
+    """Fit the detector. Return the trial's scores if they are needed, and its class outputs if they come free."""
+    reference, labels = material.reference, material.labels
+    if type(detector) is Fusion:  # Its own folds serve. A subclass may score in another way.
+        return detector.learn(
+            reference,
+            labels,
+            material.ood,
+            unlabelled=material.unlabelled,
+            has_live_rows=material.has_live_rows,
+            trial=material.trial,
+        )
+
+    def fitted_on(rows: Tensor) -> Detector:
+        return copy.deepcopy(detector).fit(
+            reference[rows], labels and [labels[at] for at in rows.tolist()], material.ood
+        )
+
+    scores = None
+    if not material.apart:
+        scores = out_of_fold(lambda rows: fitted_on(rows).score, len(reference), material.trial).to(detector.device)
+    detector.fit(reference, labels, material.ood)
+    return scores, None
+
+
+def _kernel_outputs(labelled: LabelledRows, trial: Trial, device: torch.device) -> Tensor:
+    def fitted_on(rows: Tensor) -> Callable[[Latents], Tensor]:
+        predictor, present = KernelLabels(labelled[rows], device), labelled.ids[rows].unique()
+        return lambda latents: for_all_classes(predictor(latents.to(device)), present, len(labelled.names))
+
+    return out_of_fold(fitted_on, len(labelled.ids), trial)
+
+
+def _sharpness(
+    labels: LabelPredictor,
+    outputs: Tensor | None,
+    wanted: Sequence[str | None] | None,
+    fewest: int = _ROWS_FOR_CONFIDENCE,
+) -> float | None:
+    places = {name: at for at, name in enumerate(labels.names_)}
+    ids = torch.tensor([places.get(name or "", -1) for name in wanted or ()])
+    return (
+        None
+        if outputs is None or (ids >= 0).sum() < fewest
+        else sharpness_for(labels.logits(outputs).cpu()[ids >= 0], ids[ids >= 0])
+    )

@@ -1,0 +1,12 @@
+"""Fewer examples cover less of a class, so its texts score higher. An allowance evens that out."""
+
+from torch import Tensor
+
+# Found by thinning classes of the development corpora, in standard deviations of the calibration scores.
+_SLOPE = 5.0
+
+
+def allowances(sizes: Tensor, scores: Tensor) -> Tensor:
+    """For each class of n rows, slope · σ · max(0, 1/√n − 1/√(N/2)), where N is the size of the median row's class."""
+    typical = sizes.repeat_interleave(sizes).median()
+    return _SLOPE * scores.std().nan_to_num() * (sizes.double().rsqrt() - (typical.double() / 2).rsqrt()).clamp(min=0)

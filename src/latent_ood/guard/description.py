@@ -1,0 +1,24 @@
+"""What a guard says of itself after a fit."""
+
+from latent_ood.calibration.conformal import likely_rates
+from latent_ood.calibration.detector import CalibratedDetector
+from latent_ood.guard.files import Inputs
+
+
+def threshold_account(calibrated: CalibratedDetector, inputs: Inputs) -> str:
+    """Which rows set the threshold, and how sure it is."""
+    count, rate = len(calibrated.calibration_), calibrated.false_rejection_rate
+    rows = {
+        "calibration": "rows that nothing was fitted on",
+        "traffic": "in-scope rows of the traffic, each scored by a fit that left it out",
+        "examples": "examples, each scored by a fit that left it out",
+    }[inputs.threshold_from]
+    low, high = likely_rates(count, rate)
+    account = (
+        f"The threshold for {rate:.1%} comes from {count:,} {rows}. Of {inputs.takes} like those it rejects "
+        f"{low:.1%} to {high:.1%}, with 90% confidence."
+    )
+    if inputs.threshold_from != "examples":
+        return account
+    slips = ", though short examples got slips of the keyboard to allow for that" * (inputs.takes == "texts")
+    return f"{account} Live traffic may differ{slips}. Label 100 live rows and refit with traffic= to be sure."

@@ -1,0 +1,135 @@
+"""Which texts play which part in a guard's fit. Nothing here runs a model."""
+
+import logging
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from latent_ood.backbone.checkpoint import Checkpoint
+from latent_ood.calibration.conformal import require_rows, rows_needed
+from latent_ood.core.errors import LatentOODError
+from latent_ood.data.corpus import Corpus, joined
+from latent_ood.data.slips import with_a_slip
+from latent_ood.data.splits import distinct, repeat_groups
+from latent_ood.data.traffic import Traffic, known_in_scope
+from latent_ood.detectors.folds import ENOUGH_ROWS, stratified_folds
+from latent_ood.guard.files import ThresholdSource
+from latent_ood.guard.rows import capped, rows_seen_by, usable_for_calibration, with_new_classes
+
+log = logging.getLogger(__name__)
+
+# The share of tried examples that get a slip is this many over the number of examples, within these bounds.
+# A small set is likely to be written, and a large one to be collected.
+_SLIPS, _LEAST_SHARE, _MOST_SHARE = 330, 0.12, 0.7
+
+
+@dataclass(frozen=True, eq=False)
+class Examples:
+    in_dist: Corpus
+    calibration: Corpus | None = None
+    validation: Corpus | None = None
+    """A split that came with `in_dist`. It sets the threshold if neither `calibration` nor `traffic` does."""
+    ood_train: Corpus | None = None
+    traffic: Corpus | None = None
+    unseen: bool = False
+    """Whether the caller vouches that the model was trained on none of `in_dist`."""
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    reference: Corpus
+    """Distinct rows of `in_dist`, and then the in-scope traffic."""
+    own_rows: int
+    """How many of those are from `in_dist`."""
+    ood: Corpus | None
+    traffic: Traffic | None
+    apart: Corpus | None
+    """Calibration rows, if there are any."""
+    threshold_from: ThresholdSource
+    folds: list[Tensor]
+    counted: Tensor
+    """Whether each reference row may stand for the texts to come."""
+    seen: set[int]
+    """The texts that the model was trained on."""
+
+    @classmethod
+    def of(cls, examples: Examples, checkpoint: Checkpoint | None, rate: float, most: int | None, seed: int) -> "Plan":
+        own, needed = distinct(examples.in_dist.in_scope()), rows_needed(rate)
+        traffic = Traffic.of(examples.traffic, own, seed) if examples.traffic else None
+        live = traffic.in_scope.sample(most, seed) if traffic else own.take([])
+        own = traffic.corrected(own) if traffic else own
+        other_rows = bool(examples.calibration is not None or examples.validation or len(live) >= needed)
+        seen = rows_seen_by(checkpoint, own, examples.unseen, other_rows) if checkpoint else set()
+        own = capped(own, most, seen, seed)
+        reference = joined(own, live)
+        assert reference is not None
+        if len(reference) < 3:
+            raise LatentOODError(f"{own.origin} has {len(reference)} distinct in-scope texts: too few to fit on.")
+
+        groups = torch.tensor(repeat_groups(reference.texts))
+        counted = _may_count(reference, groups, {*with_new_classes(own, seen, seed)}, needed)
+        is_live = torch.arange(len(reference)) >= len(own)
+        apart, source = _apart(examples, reference, seen, rate, int((counted & is_live).sum()) >= needed)
+        counted &= is_live | (source != "traffic")
+        if not apart and counted.sum() < needed:
+            model = " that the model was not trained on" * bool(seen)
+            raise LatentOODError(
+                f"A false-rejection rate of {rate:g} needs at least {needed} distinct texts{model}, and {own.origin} "
+                f"has {int(counted.sum())}. Add texts, here or with calibration=, or raise false_rejection_rate."
+            )
+        numbers = {name: at for at, name in enumerate(dict.fromkeys(reference.labels or ()))}
+        classes = torch.tensor([numbers[label] for label in reference.labels or ()] or [0] * len(reference))
+        enough = ENOUGH_ROWS if apart else max(ENOUGH_ROWS, 10 * needed)
+        folds = stratified_folds(classes, seed, groups, counted if counted.sum() >= needed else None, enough)
+        ood = _ood_examples(examples, traffic, reference, apart, most, seed)
+        return cls(reference, len(own), ood, traffic, apart, source, folds, counted, seen)
+
+    def slipped(self, seed: int) -> dict[int, str]:
+        """For some examples in the folds, the row's number and its text with a slip of the keyboard."""
+        rows = [at for at in torch.cat(self.folds).tolist() if at < self.own_rows]
+        share = min(max(_SLIPS / max(self.own_rows, 1), _LEAST_SHARE), _MOST_SHARE)
+        chosen = np.random.default_rng(seed).permutation(rows)[: round(share * len(rows))].tolist()
+        texts = {at: with_a_slip(self.reference.texts[at], seed) for at in sorted(chosen)}
+        return {at: text for at, text in texts.items() if isinstance(text, str) and text != self.reference.texts[at]}
+
+
+def _may_count(reference: Corpus, groups: Tensor, seen: Collection[int], needed: int) -> Tensor:
+    """Rows that are new to the model, as are their repeats. A class's only row would be tried as an outsider."""
+    fresh = ~torch.isin(groups, groups[torch.tensor([text in seen for text in reference.identities])])
+    sizes = Counter(reference.labels or ())
+    in_company = fresh & torch.tensor([sizes[label] > 1 for label in reference.labels or ()] or [True])
+    return in_company if in_company.sum() >= needed else fresh
+
+
+def _apart(
+    examples: Examples, reference: Corpus, seen: Collection[int], rate: float, enough_traffic: bool
+) -> tuple[Corpus | None, ThresholdSource]:
+    def usable(rows: Corpus) -> Corpus:
+        return usable_for_calibration(known_in_scope(rows, reference.classes), reference, seen)
+
+    if examples.calibration is not None:
+        rows = usable(examples.calibration)
+        require_rows(len(rows), rate, "Add rows, or raise false_rejection_rate.")
+        return rows, "calibration"
+    if enough_traffic:
+        return None, "traffic"
+    if examples.validation and len(rows := usable(examples.validation)) >= rows_needed(rate):
+        return rows, "calibration"
+    return None, "examples"
+
+
+def _ood_examples(
+    examples: Examples, traffic: Traffic | None, reference: Corpus, apart: Corpus | None, most: int | None, seed: int
+) -> Corpus | None:
+    given = examples.ood_train and examples.ood_train.sample(most, seed)
+    rows = joined(traffic.out_of_scope if traffic else None, examples.in_dist.out_of_scope(), given)
+    if not rows:
+        return None
+    kept = distinct(rows).without({*reference.identities, *(apart.identities if apart else ())})
+    if clashes := len(distinct(rows)) - len(kept):
+        log.info("Left out %d OOD examples that are also given as in scope.", clashes)
+    return replace(kept, labels=None) or None
