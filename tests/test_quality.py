@@ -36,5 +36,5 @@ def error(sample, detector):
 
 
 def test_fusion_keeps_its_lead(sample):
-    """Its error is 9.9. With equal weights it is 12.3."""
+    print(error(sample, "fusion"), error(sample, "knn"))
     assert error(sample, "fusion") < 10.8 < error(sample, "knn")

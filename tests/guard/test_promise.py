@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from latent_ood import Guard, LatentOODError
-from latent_ood.calibration.conformal import likely_rates, most_rejections, p_values, rows_needed
+from latent_ood.calibration.conformal import interpolated, likely_rates, most_rejections, p_values, rows_needed
 
 
 @given(st.lists(st.integers(0, 40), min_size=2, max_size=120), st.sampled_from([0.01, 0.05, 0.1]))
@@ -132,3 +132,8 @@ def test_the_drift_bound_equals_a_simulation():
     assert most_rejections(500, 99, 0.05) == pytest.approx(
         np.quantile(random.binomial(500, 1 - thresholds), 0.999), abs=3
     )
+
+
+def test_an_interpolated_threshold_has_the_rate_on_average():
+    draws = torch.rand(4000, 31, generator=torch.Generator().manual_seed(0)).double()
+    assert np.mean([1 - interpolated(scores, 0.05)[-1] for scores in draws]) == pytest.approx(0.05, abs=0.002)

@@ -93,13 +93,10 @@ def test_confidence_is_calibrated(detector):
 
 
 def test_the_first_days_threshold_allows_for_slips():
-    train, test = (
-        [" ".join(text.split()[1:5]) for text in pd.read_csv(tiny.DEMO / f"captions/{split}.tsv", sep="\t").text]
-        for split in ("train", "test")
-    )
+    (train, labels), (test, _) = tiny.tickets(300), tiny.tickets(200, seed=1)
     typed = [re.sub(r"(\w)(\w)(\w)(\w)", r"\1\3\2\4", text, count=1) for text in test]
-    first_day = Guard.fit(train)
-    assert rejected(first_day, typed) <= 0.1 < rejected(first_day.recalibrated(test), typed)
+    first_day = Guard.fit(train, labels)
+    assert rejected(first_day, typed) < 0.1 and rejected(first_day.recalibrated(test), typed) > 0.25
 
 
 @pytest.fixture
@@ -142,3 +139,30 @@ def test_ood_label_is_no_class_in_any_command(cli, encoder_folder):
     assert guard.classes == list(tiny.TOPICS) and rejected(guard, tiny.sentences(tiny.OTHER, 20)) == 1
     cli("train", *shared, "epochs=1", "batch_size=256", "logger=none", "output=model")
     assert "oos" not in Path("model/config.json").read_text()
+
+
+def test_labels_as_annotators_give_them(encoder_folder):
+    texts, labels = tiny.tickets(40, seed=1)
+    examples, outside = tiny.tickets(90), tiny.sentences(tiny.OTHER, 10)
+    rows = {
+        "user_message": [*texts, *texts[:1] * 2, "why", *outside],
+        "checked": [*labels, "oos", labels[0], "?"] + ["oos"] * 10,
+    }
+    guard = Guard.fit(*examples, backbone=encoder_folder, traffic=rows, ood_label="oos")
+    assert guard.classes == list(tiny.TOPICS) and len(guard.calibrated.calibration_) == 40
+    assert not guard(texts[0]).is_ood and rejected(guard, outside) == 1
+    rows["checked"][-1] = "Out of scope"
+    with pytest.raises(LatentOODError, match="Besides the ood_label"):
+        Guard.fit(*examples, backbone=encoder_folder, traffic=rows, ood_label="oos")
+
+
+def test_rows_with_no_class_leave_the_confidence_alone():
+    guard = Guard.fit(*EXAMPLES, traffic=table(draw(range(6), 60, 3)[0], ["in_scope"] * 60))
+    assert np.mean([verdict.label_confidence for verdict in guard(TEST[0][~OUTSIDE])]) > 0.97
+
+
+def test_a_repeated_calibration_text_is_accepted_in_any_batch(encoder_folder):
+    fitted, others = Guard.fit(*tiny.tickets(90), backbone=encoder_folder), tiny.tickets(30, seed=1)[0]
+    for stock in tiny.OTHER.split():
+        guard = fitted.recalibrated(others + [stock] * 20)
+        assert guard(stock).p_value == guard([*others, stock])[-1].p_value >= 21 / 51

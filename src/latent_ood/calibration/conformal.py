@@ -10,6 +10,8 @@ from latent_ood.core.checks import Rate, checked
 from latent_ood.core.errors import LatentOODError
 
 DRIFT_LEVEL = 0.001
+# As shares of the scores' scale: how close two scores of one text are in one batch, and at most in different ones.
+_SAME, _ROUNDING = 1e-6, 2e-4
 
 
 def checked_rate(rate: float) -> float:
@@ -37,6 +39,30 @@ def p_values(calibration: Tensor, scores: Tensor) -> Tensor:
 def threshold_rank(calibration_rows: int, rate: float) -> int:
     """A text is rejected if it scores above the calibration row of this rank, counted from the highest as 1."""
     return math.floor(Fraction(str(rate)) * (calibration_rows + 1))
+
+
+def with_ties_raised(scores: Tensor) -> Tensor:
+    """Sorted, with the scores of repeated texts a little higher.
+
+    The same text scores slightly differently in another batch, and must still count as a tie with its repeats.
+    """
+    scores = scores.sort().values
+    scale = scores.std().nan_to_num() + scores.abs() / 10
+    tied = scores.diff() <= _SAME * scale[1:]
+    repeated = torch.nn.functional.pad(tied, (1, 0)) | torch.nn.functional.pad(tied, (0, 1))
+    return scores + repeated * _ROUNDING * scale
+
+
+def interpolated(scores: Tensor, rate: float) -> Tensor:
+    """Sorted, with the score that sets the threshold moved towards the next one.
+
+    A threshold on one of n scores has a rate that is a multiple of 1/(n + 1): with 31 rows, 3.1% in place of 5%.
+    Out-of-fold scores make no exact promise, so theirs may lie between two of them.
+    """
+    scores, rank = scores.sort().values, threshold_rank(len(scores), rate)
+    if 0 < rank < len(scores):
+        scores[-rank] = scores[-rank].lerp(scores[-rank - 1], rate * (len(scores) + 1) - rank)
+    return scores
 
 
 def likely_rates(calibration_rows: int, rate: float) -> tuple[float, float]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from latent_ood.calibration.conformal import p_values, require_rows, threshold_rank
+from latent_ood.calibration.conformal import p_values, require_rows, threshold_rank, with_ties_raised
 from latent_ood.calibration.labels import FusionLabels, LabelPredictor
 from latent_ood.core.checks import Rate
 from latent_ood.core.component import Component
@@ -76,7 +76,9 @@ class CalibratedDetector(Component, kind="calibrated_detector"):
         """A copy that shares the fitted detector, with new calibration rows, a new rate, or both."""
         other = copy.copy(self)
         other.false_rejection_rate = self.false_rejection_rate if rate is None else rate
-        other.calibrate(self.calibration_ if calibration is None else self.allowed(*self.assess(calibration)))
+        other.calibrate(
+            self.calibration_ if calibration is None else with_ties_raised(self.allowed(*self.assess(calibration)))
+        )
         return other
 
     def calibrate(self, scores: Tensor) -> None:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from latent_ood.calibration.confidence import sharpness_for
+from latent_ood.calibration.conformal import interpolated, with_ties_raised
 from latent_ood.calibration.detector import CalibratedDetector, ReferenceRows
 from latent_ood.calibration.labels import (
     FusionLabels,
@@ -75,11 +76,12 @@ def calibrated_detector(detector: Detector, material: Material, rate: float) -> 
         held_scores, held_outputs = scores[counted], None if outputs is None else outputs[counted]
     if labels and outputs is not None:
         tried = [material.labels[at] if material.labels else None for at in trial.rows.tolist()]
+        new = [name if counts else None for name, counts in zip(tried, counted, strict=True)]
         # A kernel's outputs are out of fold for every row, and a head's only for rows that its model did not see.
-        usable = counted | (not isinstance(labels, HeadLabels) and counted.sum() < _ROWS_FOR_CONFIDENCE)
         labels.sharpness_ = (
             (_sharpness(labels, held_outputs, material.apart_labels) if material.apart else None)
-            or _sharpness(labels, outputs, [name if use else None for name, use in zip(tried, usable, strict=True)], 1)
+            or _sharpness(labels, outputs, new)
+            or _sharpness(labels, outputs, new if isinstance(labels, HeadLabels) else tried, fewest=1)
             or 1.0
         )
     if labels and labelled:
@@ -91,7 +93,8 @@ def calibrated_detector(detector: Detector, material: Material, rate: float) -> 
             )
         )
         result.allowances_ = held_scores.new_tensor([sizes.get(name, 0) for name in labels.names_])
-    result.calibrate(result.allowed(held_scores, held_outputs))
+    held_scores = result.allowed(held_scores, held_outputs)
+    result.calibrate(with_ties_raised(held_scores) if material.apart else interpolated(held_scores, rate))
     return result
 
 
@@ -105,6 +108,7 @@ def _fit_and_try(detector: Detector, material: Material) -> tuple[Tensor | None,
             material.ood,
             unlabelled=material.unlabelled,
             has_live_rows=material.has_live_rows,
+            distinct_rows=material.distinct_rows,
             trial=material.trial,
         )
 

@@ -1,13 +1,25 @@
 """Which columns of a table hold the text, its translation and its label. A doubtful guess becomes a question."""
 
+import logging
 import re
 from collections.abc import Iterable, Sequence
 from statistics import fmean
 
 from latent_ood.core.errors import LatentOODError, listed, suggestion
-from latent_ood.core.texts import Text, checked_text, checked_vector, is_vector, tidied
-from latent_ood.data.layout import HEADLINE_NAMES, LABEL_NAMES, NONE, TRANSLATION_NAMES, VECTOR_NAMES, Layout, folded
+from latent_ood.core.texts import Text, checked_text, checked_vector, is_vector, label_key, tidied
+from latent_ood.data.layout import (
+    HEADLINE_NAMES,
+    LABEL_NAMES,
+    NONE,
+    TEXT_NAMES,
+    TRANSLATION_NAMES,
+    VECTOR_NAMES,
+    Layout,
+    folded,
+)
 from latent_ood.data.table import ABSENT, Record, Table, as_text, cell
+
+log = logging.getLogger(__name__)
 
 # Scripts that put no spaces between words: Thai, Lao, Tibetan, Burmese, Khmer, kana and Han.
 _UNSPACED = re.compile("[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
@@ -16,6 +28,9 @@ _WORDS_IN_A_SENTENCE = 3
 # Fewer cells than this say little about how often a column repeats itself.
 _ENOUGH_CELLS = 20
 _MUCH_FULLER = 2
+_TRUTH = re.compile(
+    r"(true|correct|gold|human|manual|actual)[ _-]?(label|intent|class|category)|gold|annotation|ground[ _-]?truth"
+)
 _NO_HEADER = "If the first row is not a header, add header=false."
 
 
@@ -62,6 +77,8 @@ def label_column(table: Table, layout: Layout, taken: Sequence[str]) -> str | No
         return None if layout.label_column == NONE else named_column("label_column", layout.label_column, table)
     others = [column for column in table.columns if column not in taken]
     column = _by_name("label_column", table, others, [layout.usual_label_column], LABEL_NAMES[:1], LABEL_NAMES)
+    if column is None and layout.partly_labelled:
+        return _added_labels(table, layout, others)
     cells = table.sample(column) if column else []
     if column and not layout.partly_labelled and len(set(cells)) == len(cells) == table.rows >= _ENOUGH_CELLS:
         raise LatentOODError(
@@ -69,6 +86,23 @@ def label_column(table: Table, layout: Layout, taken: Sequence[str]) -> str | No
             f"label_column={column}, name another, or do without: label_column=none."
         )
     return column
+
+
+def _added_labels(table: Table, layout: Layout, columns: Sequence[str]) -> str | None:
+    """The column that someone added to live texts: the one that holds `ood_label`, or is named as the truth is."""
+    found = [column for column in columns if _TRUTH.fullmatch(folded(column))]
+    if not found and layout.ood_label is not None and any(map(str.isalpha, mark := label_key(str(layout.ood_label)))):
+        others = (
+            column for column in columns if "predict" not in folded(column) and mark not in (NONE, "true", "false")
+        )
+        found = [
+            name for name in others if any(label_key(str(row.get(name)).strip()) == mark for row in table.records())
+        ]
+    if len(found) > 1:
+        raise LatentOODError(f"In {table.where}, any of {listed(found)} could hold the labels. Rename one to label.")
+    if not found and columns:
+        log.info("No column of %s is taken for labels. If one holds them, rename it to label.", table.where)
+    return next(iter(found), None)
 
 
 def named_column(setting: str, name: object, table: Table) -> str:
@@ -115,6 +149,8 @@ def _guessed_text_column(table: Table, layout: Layout) -> str:
         named = [column for column in named if column in prose] or named
         if len(prose) == 1 and _named(prose, HEADLINE_NAMES) and max(map(words.__getitem__, named), default=0) < 1:
             return prose[0]
+    if not named and layout.partly_labelled and len(prose) == 1 and _named(re.split(r"[\W_]", prose[0]), TEXT_NAMES):
+        return prose[0]  # Such as user_message. `text_column` is the examples', so it cannot name this one.
     problem = f"{table.where} has no column {usual!r}, which was expected, and" if usual else f"In {table.where},"
     if not named:
         raise LatentOODError(

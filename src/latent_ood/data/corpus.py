@@ -1,6 +1,7 @@
 """Texts with their labels and their places in the source."""
 
 import logging
+import re
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -102,9 +103,13 @@ class Corpus:
         return self.where(self.outside)
 
     def spelt_as(self, classes: Collection[str]) -> "Corpus":
-        """With each label that is one of `classes` in that spelling."""
-        names = {label_key(name): name for name in classes}
-        labels = self.labels and [label and names.get(label_key(label), label) for label in self.labels]
+        """With each label that is one of `classes` in that spelling, also where it joins its words otherwise."""
+        names = {re.sub(r"(?<=\w)[ -]", "_", label_key(name)): name for name in classes}
+        spelt = {
+            label: label if label in classes else names.get(re.sub(r"(?<=\w)[ -]", "_", label_key(label)), label)
+            for label in self.classes
+        }
+        labels = self.labels and [spelt.get(label or "") for label in self.labels]
         return replace(self, labels=labels, label_order=())
 
     def sample(self, count: int | None, seed: int) -> "Corpus":

@@ -33,7 +33,7 @@ def _is_list_of_one(value: Any) -> bool:
 
 def out_of_scope_labels(labels: Iterable[str], names: Sequence[str], ood_label: object) -> set[str]:
     """The spellings of `ood_label` among `labels`, and its number if the classes have `names`."""
-    if ood_label is None or ood_label == NONE:
+    if ood_label is None:
         return set()
     key = label_key(str(ood_label))
     keys = {key, *(str(at) for at, name in enumerate(names) if label_key(name) == key)}

@@ -49,7 +49,7 @@ class Layout:
     no_label: str | int | None = None
     """The label that marks a row as unlabelled: a value, "blank" or "none"."""
     ood_label: str | int | None = None
-    """The label that marks a row as out of scope, or "none" to say that no label does."""
+    """The label that marks a row as out of scope, or "none" to say that no other label does."""
     partly_labelled: bool = False
     """Whether an empty label is expected, and marks a row as unlabelled."""
     translates: bool = False

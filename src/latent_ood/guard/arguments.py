@@ -70,7 +70,7 @@ class Reader:
         given = self.library.layout
         layout = given.for_texts(in_dist.columns)
         if given.label_column != NONE and (setting != "ood_train" or given.ood_label is not None):
-            layout = layout.with_any_labels(None, in_dist.label_column)
+            layout = layout.with_any_labels(None, given.label_column or in_dist.label_column)
         rows = from_python(value, layout).without_blanks()
         return rows.out_of_scope() or rows if setting == "ood_train" else rows
 

@@ -1,6 +1,6 @@
 """What a guard says of itself after a fit."""
 
-from latent_ood.calibration.conformal import likely_rates
+from latent_ood.calibration.conformal import likely_rates, rows_needed
 from latent_ood.calibration.detector import CalibratedDetector
 from latent_ood.guard.files import Inputs
 
@@ -21,4 +21,7 @@ def threshold_account(calibrated: CalibratedDetector, inputs: Inputs) -> str:
     if inputs.threshold_from != "examples":
         return account
     slips = ", though short examples got slips of the keyboard to allow for that" * (inputs.takes == "texts")
-    return f"{account} Live traffic may differ{slips}. Label 100 live rows and refit with traffic= to be sure."
+    return (
+        f"{account} Live traffic may differ{slips}. To be sure, refit with about 100 labelled live rows as "
+        f"traffic=, at least {rows_needed(rate)} of them in scope."
+    )

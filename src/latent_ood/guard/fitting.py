@@ -9,6 +9,7 @@ from latent_ood.compute.devices import device_for_scores
 from latent_ood.core.checks import Count, Seed, checked
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import kind_of
+from latent_ood.data.traffic import warn_of_verdicts
 from latent_ood.detectors import Detector, Fusion
 from latent_ood.detectors.folds import Trial
 from latent_ood.encoders import Encoder
@@ -33,6 +34,7 @@ def fit_parts(
         raise LatentOODError("There are no texts to fit on.")
     has_ood = bool(examples.ood_train or any(corpus.outside) or (examples.traffic and any(examples.traffic.outside)))
     encoder.check_needs(detector, "The detector", corpus, has_ood)
+    warn_of_verdicts(corpus)
     plan = Plan.of(examples, encoder.checkpoint, rate, max_train, seed)
     if plan.traffic:
         plan.traffic.warn_of_unused(type(detector).__name__, detector.uses_ood, type(detector) is Fusion)

@@ -1,5 +1,6 @@
 """The detector that fits the views and their combiner."""
 
+import logging
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -20,6 +21,8 @@ from latent_ood.detectors.fusion.translation_views import AttentionSpread, LogPr
 from latent_ood.detectors.fusion.unlabelled import outside_topics
 from latent_ood.detectors.fusion.views import Column, Sample, View
 from latent_ood.detectors.fusion.weights import column_weights, effective_rank, family_weights
+
+log = logging.getLogger(__name__)
 
 # How like the OOD examples a text may be before that counts against it. Examples from traffic share its style with
 # in-scope queries, so the level is high unless the reference has live rows too. Topics are tighter than a style.
@@ -66,6 +69,7 @@ class Fusion(Detector, kind="fusion"):
         *,
         unlabelled: Latents | None = None,
         has_live_rows: bool = False,
+        distinct_rows: int | None = None,
         trial: Trial | None = None,
     ) -> Assessment:
         """`fit`, with more to learn from. Returns how the trial's texts fared out of fold.
@@ -76,6 +80,7 @@ class Fusion(Detector, kind="fusion"):
             ood: Out-of-scope examples.
             unlabelled: Traffic that may be of either kind.
             has_live_rows: Whether `reference` holds in-scope traffic.
+            distinct_rows: Reference rows past this many are other spellings of earlier ones.
             trial: The folds on which the views are standardised.
         """
         with self._fitting(reference, ood):
@@ -85,7 +90,9 @@ class Fusion(Detector, kind="fusion"):
             tried = self._fit_views(reference, classes, trial, ood, level)
             if unlabelled:
                 scores = torch.cat([self._score(chunk.to(self.device)) for chunk in unlabelled.chunks(CHUNK_ROWS)])
-                found = outside_topics(_kernel_of(self.views_), reference, unlabelled, scores, tried.scores)
+                known = reference[:distinct_rows]
+                found = outside_topics(_kernel_of(self.views_), known, unlabelled, scores, tried.scores)
+                log.info("Of %d unlabelled rows, %d form topics outside the examples.", len(unlabelled), found.sum())
                 if topics := unlabelled[found.cpu()]:
                     ood = Latents.concatenate([ood, topics]) if ood else topics
                     tried = self._fit_views(reference, classes, trial, ood, level)

@@ -12,14 +12,14 @@ from latent_ood.detectors.base import CHUNK_ROWS
 from latent_ood.detectors.fusion.kernel_view import ClassKernel
 from latent_ood.detectors.neighbours import most_similar
 
-_NEIGHBOURS = 5
+_NEIGHBOURS, _MOST_NEIGHBOURS = 5, 25
 # A text starts at even odds at this quantile of the held-back scores, and the odds rise e-fold in this many σ.
 _EVEN_ODDS_AT, _STEP = 0.8, 0.3
 # In each round a text's suspicion becomes its neighbours' mean, but for this share of its own first one.
 _ROUNDS, _OWN_SHARE = 3, 0.2
-_SUSPICIOUS = 0.5
+_SUSPICIOUS = 0.55
 # A topic is at least as tight as this quantile of the reference.
-_TIGHT_AS = 0.2
+_TIGHT_AS = 0.45
 
 
 def outside_topics(kernel: ClassKernel, reference: Latents, traffic: Latents, scores: Tensor, usual: Tensor) -> Tensor:
@@ -27,8 +27,9 @@ def outside_topics(kernel: ClassKernel, reference: Latents, traffic: Latents, sc
     chunks = (chunk for rows in (traffic, reference) for chunk in rows.chunks(CHUNK_ROWS))
     points = torch.cat([kernel.points(chunk.to(scores.device)) for chunk in chunks])
     known = points[len(traffic) :]
-    # Each row finds itself first.
-    cosines, neighbours = (part[:, 1:] for part in most_similar(points[: len(traffic)], points, _NEIGHBOURS + 1))
+    # More traffic is denser everywhere, so it takes more neighbours to span as much. Each row finds itself first.
+    count = min(round(_NEIGHBOURS * max(len(traffic) / len(known), 1)), _MOST_NEIGHBOURS)
+    cosines, neighbours = (part[:, 1:] for part in most_similar(points[: len(traffic)], points, count + 1))
     tightness = most_similar(known[:: 1 + len(known) // CHUNK_ROWS], known, _NEIGHBOURS + 1)[0][:, 1:].mean(1)
     own = suspicion = ((scores - usual.quantile(_EVEN_ODDS_AT)) / (_STEP * usual.std())).sigmoid()
     for _ in range(_ROUNDS):
