@@ -14,27 +14,29 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.encoders import CachedEncoder, VectorEncoder
 
 RATES = (0.01, 0.05, 0.1)
+ENCODER = CachedEncoder(Checkpoint.find(Backbone.named("minilm")), CACHE)
 
 
-def rejected(guard, rows, rate=0.05):
-    return np.mean([verdict.p_value <= rate for verdict in guard(rows)])
+def rejected(guard, rows):
+    return float(guard.calibrated.judge(ENCODER.encode(rows.texts)).is_ood.double().mean())
 
 
 def promise(splits=10):
-    """Each split draws 3,000 train rows for the guard, and 1,000 others to be judged."""
+    """Each split draws 2,400 train rows to fit on, 600 to calibrate, and 1,000 others to be judged."""
     rows = []
     for name in ("banking77", "clinc150"):
         whole, shares = corpus(name, "train"), []
         for seed in range(splits):
             order = np.random.default_rng(seed).permutation(len(whole)).tolist()
-            guard = Guard.fit(whole.take(order[:3000]), seed=seed, cache_dir=CACHE)
-            chances = np.array([verdict.p_value for verdict in guard(whole.take(order[3000:4000]))])
-            shares.append([100 * (chances <= rate).mean() for rate in RATES])
-        errors = 1.96 * np.std(shares, axis=0, ddof=1) / np.sqrt(splits)
-        rows.append(
-            [name, *(f"{mean:.2f} ± {error:.2f}" for mean, error in zip(np.mean(shares, 0), errors, strict=True))]
-        )
-    print_table(["corpus", *(f"asked for {rate:.0%}" for rate in RATES)], rows)
+            first_day = Guard.fit(whole.take(order[:2400]), seed=seed, cache_dir=CACHE)
+            guards = (first_day.recalibrated(whole.take(order[2400:3000])), first_day)
+            latents = ENCODER.encode(whole.take(order[3000:4000]).texts)
+            chances = [guard.calibrated.judge(latents).p_value.numpy() for guard in guards]
+            shares.append([[100 * (own <= rate).mean() for rate in RATES] for own in chances])
+        means, errors = np.mean(shares, 0), 1.96 * np.std(shares, axis=0, ddof=1) / np.sqrt(splits)
+        for how, *cells in zip(("calibration rows", "the examples"), means, errors, strict=True):
+            rows.append([name, how, *(f"{mean:.2f} ± {error:.2f}" for mean, error in zip(*cells, strict=True))])
+    print_table(["corpus", "threshold from", *(f"asked for {rate:.0%}" for rate in RATES)], rows)
 
 
 def catches():
@@ -46,9 +48,9 @@ def catches():
     validation = corpus("clinc150", "calibration")
     guards = {
         "100 a class, calibrated on validation": Guard.fit(train, calibration=validation, cache_dir=CACHE),
-        "100 a class, calibrated on held-back train rows": Guard.fit(train, cache_dir=CACHE),
+        "100 a class, calibrated out of fold": Guard.fit(train, cache_dir=CACHE),
         "10 a class, and nothing else": Guard.fit(ten, cache_dir=CACHE),
-        "no labels, calibrated on validation": Guard.fit(train.texts, calibration=validation, cache_dir=CACHE),
+        "no labels, calibrated on validation": Guard.fit(train.texts, calibration=validation.texts, cache_dir=CACHE),
     }
     rows = [
         [name, f"{rejected(guard, inside):.1%}", f"{rejected(guard, outside):.1%}"] for name, guard in guards.items()
@@ -58,7 +60,7 @@ def catches():
 
 def vectors(seeds=5):
     """Read from $LATENT_OOD_DATA/<name>/<split>.parquet, where out-of-scope rows have the label `oos`."""
-    encoder, rows = CachedEncoder(Checkpoint.find(Backbone.named("minilm")), CACHE), []
+    encoder, rows = ENCODER, []
 
     def embed(texts):
         return normalize(encoder.encode(texts).mean[:, -1])

@@ -49,7 +49,7 @@ def minilm():
 
 
 def mpnet():
-    chatbots("mpnet", range(2))
+    chatbots("mpnet", range(1))
 
 
 def clinc150():

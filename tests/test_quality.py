@@ -36,5 +36,5 @@ def error(sample, detector):
 
 
 def test_fusion_keeps_its_lead(sample):
-    print(error(sample, "fusion"), error(sample, "knn"))
-    assert error(sample, "fusion") < 10.8 < error(sample, "knn")
+    """Its error is 7.6. With equal weights it is 12.8."""
+    assert error(sample, "fusion") < 8.5 < error(sample, "knn")

@@ -137,3 +137,9 @@ def test_the_drift_bound_equals_a_simulation():
 def test_an_interpolated_threshold_has_the_rate_on_average():
     draws = torch.rand(4000, 31, generator=torch.Generator().manual_seed(0)).double()
     assert np.mean([1 - interpolated(scores, 0.05)[-1] for scores in draws]) == pytest.approx(0.05, abs=0.002)
+
+
+def test_texts_that_all_quote_each_other_still_fit(encoder_folder):
+    growing = [" ".join(tiny.WORDS[:count]) for count in range(8, 20)]
+    guard = Guard.fit(growing, backbone=encoder_folder, calibration=tiny.tickets(30)[0])
+    assert not any(verdict.is_ood for verdict in guard(growing))

@@ -126,3 +126,8 @@ def test_an_outside_detectors_tuples_and_mistakes():
     guard.calibrated.detector.shape = (-1, 1)
     with pytest.raises(LatentOODError, match=r"Paired must give a tensor of 80 scores, and gave the shape \[80, 1\]"):
         guard(embed(NEW))
+
+
+def test_a_function_gets_only_the_users_texts(guard):
+    table = dict(zip(TEXTS + NEW, embed(TEXTS + NEW), strict=True))
+    assert Guard.fit(TEXTS, LABELS, backbone=lambda texts: [table[text] for text in texts]).classes == guard.classes

@@ -105,7 +105,7 @@ class Library:
     def beside(self, source: Source, in_dist: Corpus, otherwise: str) -> Corpus:
         """Calibration rows or traffic, with any labels: the source's validation split, else the part `otherwise`."""
         library = self._with_any_labels(self.layout.label_column or in_dist.label_column)
-        labels = bool(source.text_column)
+        labels = bool(source.ood_label or (source.text_column and self.layout.label_column != NONE))
         return library.read(source, "calibration", labels=labels) or library.required(source, otherwise, labels=labels)
 
     def ood_rows(self, source: Source, part: str) -> Corpus:

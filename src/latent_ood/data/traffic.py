@@ -107,8 +107,8 @@ def known_in_scope(rows: Corpus, classes: Collection[str]) -> Corpus:
         new = []
     elif new and len(new) == len(rows.classes) and None not in (rows.in_scope().labels or ()):
         raise LatentOODError(
-            f"The guard has none of the labels of {rows.origin}: {listed(new)}. If every row is in scope, add "
-            "label_column=none. If one label marks those that are not, name it with ood_label=."
+            f"The guard has none of the labels of {rows.origin}: {listed(new)}. If every row is in scope, drop "
+            "that column or add label_column=none. If one label marks the others, name it with ood_label=."
         )
     kept = rows.in_scope()
     kept = kept.where(label not in new for label in kept.labels) if kept.labels else kept

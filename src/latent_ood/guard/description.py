@@ -12,16 +12,16 @@ def threshold_account(calibrated: CalibratedDetector, inputs: Inputs) -> str:
         "calibration": "rows that nothing was fitted on",
         "traffic": "in-scope rows of the traffic, each scored by a fit that left it out",
         "examples": "examples, each scored by a fit that left it out",
+        "examples_with_slips": "examples, some with a slip of the keyboard, each scored by a fit that left it out",
     }[inputs.threshold_from]
     low, high = likely_rates(count, rate)
     account = (
         f"The threshold for {rate:.1%} comes from {count:,} {rows}. Of {inputs.takes} like those it rejects "
         f"{low:.1%} to {high:.1%}, with 90% confidence."
     )
-    if inputs.threshold_from != "examples":
+    if not inputs.threshold_from.startswith("examples"):
         return account
-    slips = ", though short examples got slips of the keyboard to allow for that" * (inputs.takes == "texts")
     return (
-        f"{account} Live traffic may differ{slips}. To be sure, refit with about 100 labelled live rows as "
-        f"traffic=, at least {rows_needed(rate)} of them in scope."
+        f"{account} Live traffic may differ. To be sure, refit with about 100 labelled live rows as traffic=, at "
+        f"least {rows_needed(rate)} of them in scope."
     )

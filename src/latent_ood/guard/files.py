@@ -22,7 +22,7 @@ from latent_ood.storage.outputs import Output
 
 _MODEL = "backbone"
 
-ThresholdSource = Literal["calibration", "traffic", "examples"]
+ThresholdSource = Literal["calibration", "traffic", "examples", "examples_with_slips"]
 
 
 class Inputs(Component, kind="inputs"):

@@ -39,18 +39,22 @@ def fit_parts(
     if plan.traffic:
         plan.traffic.warn_of_unused(type(detector).__name__, detector.uses_ood, type(detector) is Fusion)
 
-    material = _encoded(plan, encoder, detector, seed)
+    # A user's function gets only the user's texts: it may be paid for, or look its vectors up.
+    uses_slips = encoder.checkpoint and (type(detector) is Fusion or plan.threshold_from == "examples")
+    slipped = plan.slipped(seed) if uses_slips else {}
+    material = _encoded(plan, slipped, encoder, detector)
     calibrated = calibrated_detector(detector.to(device_for_scores(device)), material, rate)
     learnt_from = plan.seen.union(plan.reference.identities, plan.ood.identities if material.ood and plan.ood else ())
     inputs = Inputs(kind_of(plan.reference.texts[0]), corpus.columns, learnt_from)
     inputs.label_column, inputs.threshold_from = corpus.label_column, plan.threshold_from
+    if slipped and plan.threshold_from == "examples":
+        inputs.threshold_from = "examples_with_slips"
     return encoder, calibrated, inputs
 
 
-def _encoded(plan: Plan, encoder: Encoder, detector: Detector, seed: int) -> Material:
+def _encoded(plan: Plan, slipped: dict[int, str], encoder: Encoder, detector: Detector) -> Material:
     """Examples with a slip stand in for their originals in the trial. Fusion also learns from them."""
     is_fusion, reference = type(detector) is Fusion, plan.reference
-    slipped = plan.slipped(seed) if is_fusion or plan.threshold_from == "examples" else {}
     ood = plan.ood if detector.uses_ood else None
     unlabelled = plan.traffic.unlabelled if plan.traffic and is_fusion else None
     texts = [*reference.texts, *slipped.values()]

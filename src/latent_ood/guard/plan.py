@@ -16,7 +16,7 @@ from latent_ood.data.corpus import Corpus, joined
 from latent_ood.data.slips import with_a_slip
 from latent_ood.data.splits import distinct, repeat_groups
 from latent_ood.data.traffic import Traffic, known_in_scope
-from latent_ood.detectors.folds import ENOUGH_ROWS, stratified_folds
+from latent_ood.detectors.folds import ENOUGH_ROWS, FOLDS, stratified_folds
 from latent_ood.guard.files import ThresholdSource
 from latent_ood.guard.rows import capped, rows_seen_by, usable_for_calibration, with_new_classes
 
@@ -67,7 +67,7 @@ class Plan:
         own = capped(own, most, seen, seed)
         reference = joined(own, live)
         assert reference is not None
-        if len(reference) < 3:
+        if len(reference) < 2:
             raise LatentOODError(f"{own.origin} has {len(reference)} distinct in-scope texts: too few to fit on.")
 
         groups = torch.tensor(repeat_groups(reference.texts))
@@ -84,7 +84,13 @@ class Plan:
         numbers = {name: at for at, name in enumerate(dict.fromkeys(reference.labels or ()))}
         classes = torch.tensor([numbers[label] for label in reference.labels or ()] or [0] * len(reference))
         enough = ENOUGH_ROWS if apart else max(ENOUGH_ROWS, 10 * needed)
-        folds = stratified_folds(classes, seed, groups, counted if counted.sum() >= needed else None, enough)
+        folds = stratified_folds(
+            classes,
+            seed,
+            groups if len(groups.unique()) >= FOLDS else None,
+            counted if counted.sum() >= needed else None,
+            enough,
+        )
         ood = _ood_examples(examples, traffic, reference, apart, most, seed)
         return cls(reference, len(own), ood, traffic, apart, source, folds, counted, seen)
 
