@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 # The share of tried examples that get a slip is this many over the number of examples, within these bounds.
 # A small set is likely to be written, and a large one to be collected.
 _SLIPS, _LEAST_SHARE, _MOST_SHARE = 330, 0.12, 0.7
+_LARGE = 2500
 
 
 @dataclass(frozen=True, eq=False)
@@ -81,16 +82,11 @@ class Plan:
                 f"A false-rejection rate of {rate:g} needs at least {needed} distinct texts{model}, and {own.origin} "
                 f"has {int(counted.sum())}. Add texts, here or with calibration=, or raise false_rejection_rate."
             )
-        numbers = {name: at for at, name in enumerate(dict.fromkeys(reference.labels or ()))}
-        classes = torch.tensor([numbers[label] for label in reference.labels or ()] or [0] * len(reference))
         enough = ENOUGH_ROWS if apart else max(ENOUGH_ROWS, 10 * needed)
-        folds = stratified_folds(
-            classes,
-            seed,
-            groups if len(groups.unique()) >= FOLDS else None,
-            counted if counted.sum() >= needed else None,
-            enough,
-        )
+        if source == "traffic":
+            folds = _folds_of_traffic(reference, groups, is_live, seed, enough)
+        else:
+            folds = _folds(reference, groups, counted if counted.sum() >= needed else None, seed, enough)
         ood = _ood_examples(examples, traffic, reference, apart, most, seed)
         return cls(reference, len(own), ood, traffic, apart, source, folds, counted, seen)
 
@@ -101,6 +97,25 @@ class Plan:
         chosen = np.random.default_rng(seed).permutation(rows)[: round(share * len(rows))].tolist()
         texts = {at: with_a_slip(self.reference.texts[at], seed) for at in sorted(chosen)}
         return {at: text for at, text in texts.items() if isinstance(text, str) and text != self.reference.texts[at]}
+
+
+def _folds(rows: Corpus, groups: Tensor, wanted: Tensor | None, seed: int, enough: int) -> list[Tensor]:
+    numbers = {name: at for at, name in enumerate(dict.fromkeys(rows.labels or ()))}
+    classes = torch.tensor([numbers[label] for label in rows.labels or ()] or [0] * len(rows))
+    return stratified_folds(classes, seed, groups if len(groups.unique()) >= FOLDS else None, wanted, enough)
+
+
+def _folds_of_traffic(reference: Corpus, groups: Tensor, is_live: Tensor, seed: int, enough: int) -> list[Tensor]:
+    """Live rows are left out by themselves: a fit that also lacked a fifth of the examples would score them too high.
+
+    Folds of the examples are still needed, on which fusion standardises its views.
+    """
+    own = int((~is_live).sum())
+    live = [own + fold for fold in _folds(reference.where(is_live.tolist()), groups[own:], None, seed, enough)]
+    if own > _LARGE:  # Each fold costs a long fit.
+        live = [torch.cat(live[start::2]) for start in range(min(2, len(live)))]
+    examples = _folds(reference.take(range(own)), groups[:own], None, seed, ENOUGH_ROWS // 2) if own else []
+    return examples + live
 
 
 def _may_count(reference: Corpus, groups: Tensor, seen: Collection[int], needed: int) -> Tensor:
