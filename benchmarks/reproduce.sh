@@ -12,7 +12,7 @@ sweep() {
 }
 # Tables 1 and 3, and Figures 1 to 3.
 sweep detectors ood_train=sst2 \
-  detector=mahalanobis,irw,lilo,l2,wass_to_data,wass_combo,energy,msp,wass_to_uniform,fusion,length,tfidf
+  detector=mahalanobis,irw,lilo,l2,wass_to_data,wass_combo,energy,msp,wass_to_uniform,length,tfidf
 # Table 4.
 sweep lilo detector=lilo ood_train=sst2,flickr30k,wmt16,newsgroups
 # Table 2 and Figure 5.

@@ -1,4 +1,5 @@
 import os
+import signal
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -82,6 +83,8 @@ class Commands:
         code = f"{prelude}\nfrom latent_ood.cli import main\nmain()"
         entry = ["-c", code] if prelude else ["-m", "latent_ood"]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+        # A shell's background job ignores SIGINT, and so would its children.
+        options.setdefault("preexec_fn", lambda: signal.signal(signal.SIGINT, signal.SIG_DFL))
         return subprocess.Popen([sys.executable, *entry, *arguments], env=os.environ, **pipes, **options)
 
     def process(self, *arguments, status=0, **options):
