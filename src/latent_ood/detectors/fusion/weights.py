@@ -15,7 +15,8 @@ from latent_ood.detectors.fusion.views import Column, Family
 _HALF_COLLAPSED = 4
 _LEAST_FOR_GAUSSIANS = 0.08
 # A broad reference with no classes to speak of is a domain, which the Gaussians tell from others.
-_FOR_BREADTH, _HALF_BROAD = 0.5, 40
+# By the number of classes: with one, the class subspace already spans the domain.
+_FOR_BREADTH, _HALF_BROAD = {1: 0.25, 2: 0.5}, 40
 # The class views' part of what the Gaussians leave, with very many classes. The neighbours take the rest.
 _MOST_FOR_CLASSES = 0.55
 # The states are the source's alone and say nothing of a translation, so its own views take this much.
@@ -34,7 +35,7 @@ def effective_rank(units: Tensor) -> float:
 def family_weights(rank: float, classes: int, translations: bool) -> dict[Family, float]:
     """The Gaussians count as far as the last layer has collapsed, since the other views rest on that layer."""
     collapse = 1 / (1 + (rank / _HALF_COLLAPSED) ** 3)
-    least = _LEAST_FOR_GAUSSIANS + (classes <= 2) * _FOR_BREADTH * rank / (rank + _HALF_BROAD)
+    least = _LEAST_FOR_GAUSSIANS + _FOR_BREADTH.get(classes, 0) * rank / (rank + _HALF_BROAD)
     gaussians = least + (1 - least) * collapse
     of_classes = (1 - gaussians) * _MOST_FOR_CLASSES * (1 - 1 / classes)
     weights = {Family.GAUSSIANS: gaussians, Family.CLASSES: of_classes, Family.NEIGHBOURS: 1 - gaussians - of_classes}
