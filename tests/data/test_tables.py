@@ -118,7 +118,7 @@ def test_a_column_with_missing_texts():
         ("a.csv", "text,topic\n" + "".join(f"a,topic {at}\n" for at in range(30)), "no two rows share"),
         ("a.csv", "ticket,kind\n" + "".join(f"T-{at},a\n" for at in range(30)), "'T-0', 'T-1'.*text_column="),
         ("a.csv", "src,words\nweb,where is my card\napp,reset my pin please\n", "'words' holds sentences"),
-        ("a.csv.gz", gzip.compress(CLEAN.encode())[:-30], "cannot be read"),
+        ("a.csv.gz", gzip.compress(CLEAN.encode(), mtime=0)[:-30], "cannot be read"),
         ("a.csv", "hello there,card\nbye,lost\n", "no column named like a text.*header"),
         ("a.csv", "subject,kind\nhello,greeting\nwhy,question\nbye,greeting\n", "columns are 'subject', 'kind'"),
         ("a.csv", "body,message\na,b\n", "'body', 'message' could be meant"),
