@@ -85,14 +85,9 @@ def calibrated_detector(detector: Detector, material: Material, rate: float) -> 
             or 1.0
         )
     if labels and labelled:
-        sizes = dict(
-            zip(
-                labelled.names,
-                allowances(labelled.ids[: material.distinct_rows].bincount(), held_scores.cpu()).tolist(),
-                strict=True,
-            )
-        )
-        result.allowances_ = held_scores.new_tensor([sizes.get(name, 0) for name in labels.names_])
+        sizes = labelled.ids[: material.distinct_rows].bincount()
+        by_class = dict(zip(labelled.names, allowances(sizes, held_scores.cpu()).tolist(), strict=True))
+        result.allowances_ = held_scores.new_tensor([by_class.get(name, 0) for name in labels.names_])
     held_scores = result.allowed(held_scores, held_outputs)
     result.calibrate(with_ties_raised(held_scores) if material.apart else interpolated(held_scores, rate))
     return result

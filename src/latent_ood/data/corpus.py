@@ -104,11 +104,12 @@ class Corpus:
 
     def spelt_as(self, classes: Collection[str]) -> "Corpus":
         """With each label that is one of `classes` in that spelling, also where it joins its words otherwise."""
-        names = {re.sub(r"(?<=\w)[ -]", "_", label_key(name)): name for name in classes}
-        spelt = {
-            label: label if label in classes else names.get(re.sub(r"(?<=\w)[ -]", "_", label_key(label)), label)
-            for label in self.classes
-        }
+
+        def key(label: str) -> str:
+            return re.sub(r"(?<=\w)[ -]", "_", label_key(label))
+
+        names = {key(name): name for name in classes}
+        spelt = {label: label if label in classes else names.get(key(label), label) for label in self.classes}
         labels = self.labels and [spelt.get(label or "") for label in self.labels]
         return replace(self, labels=labels, label_order=())
 

@@ -28,8 +28,8 @@ def plain(path: Path, layout: Layout) -> Iterator[Record]:
         return iter([{name: content(path, layout, MAX_CHARACTERS + 1)}])
     if layout.text_per is None:
         _refuse_other_formats(path, layout)
-    if layout.text_per is None and (separator := layout.separator or _table_separator(path, layout)):
-        return delimited(path, replace(layout, separator=separator))
+        if separator := layout.separator or _table_separator(path, layout):
+            return delimited(path, replace(layout, separator=separator))
     texts = (line.rstrip("\n") or None for line in lines(path, layout))
     return _one_column(name, itertools.islice(texts, bool(layout.header), None))
 

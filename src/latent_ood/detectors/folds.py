@@ -1,6 +1,6 @@
 """Scores of reference rows from fits that did not see them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
@@ -65,7 +65,7 @@ def stratified_folds(
     return folds
 
 
-def others(fold: Tensor, count: int) -> Tensor:
+def _others(fold: Tensor, count: int) -> Tensor:
     """The numbers below `count` that are not in `fold`."""
     return torch.ones(count, dtype=torch.bool).index_fill_(0, fold, False).nonzero()[:, 0]
 
@@ -78,8 +78,8 @@ def out_of_fold(fit: Callable[[Tensor], Callable[[Latents], Tensor]], count: int
         count: The number of reference rows.
         trial: The folds and the texts.
     """
-    places: Sequence[Tensor] = [torch.isin(trial.rows, fold).nonzero()[:, 0] for fold in trial.folds]
+    places = [torch.isin(trial.rows, fold).nonzero()[:, 0] for fold in trial.folds]
     found = [
-        fit(others(fold, count))(trial.latents[at]) for fold, at in zip(trial.folds, places, strict=True) if len(at)
+        fit(_others(fold, count))(trial.latents[at]) for fold, at in zip(trial.folds, places, strict=True) if len(at)
     ]
-    return torch.cat(found)[torch.cat(list(places)).argsort()]
+    return torch.cat(found)[torch.cat(places).argsort()]

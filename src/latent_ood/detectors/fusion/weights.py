@@ -1,7 +1,7 @@
 """How much each view counts.
 
-The constants were set on development rows of several corpora, where the optimum is flat. They did as well when each
-corpus in turn was left out of setting them, and better than weights learnt by holding out the user's own classes.
+The constants were set on development rows of several corpora, where the optimum is flat. With each corpus in turn
+left out of setting them, such constants beat weights learnt by holding out the user's own classes.
 """
 
 from collections.abc import Sequence
