@@ -1,14 +1,17 @@
 """What the benchmarks share. Corpora come from $LATENT_OOD_DATA or the hub, and latents from the cache."""
 
 import argparse
+import functools
 import os
 import time
 from pathlib import Path
 
+import pandas as pd
 import torch
 
-from latent_ood import Latents
+from latent_ood import Guard, Latents
 from latent_ood.data.sources import Library
+from latent_ood.encoders import CachedEncoder
 from latent_ood.presets import named
 from latent_ood.reporting.tables import Table
 from latent_ood.storage.cache import cache_root
@@ -25,6 +28,25 @@ def source(name):
 
 def corpus(name, part, count=None, seed=0):
     return LIBRARY.read(source(name), part).sample(count, seed)
+
+
+@functools.cache
+def frame(name, part):
+    """A split's texts and labels, with `oos` for the out-of-scope rows."""
+    rows = corpus(name, part)
+    table = pd.DataFrame({"text": rows.texts, "label": [label or "oos" for label in rows.labels]})
+    if name == "clinc150" and part == "test":
+        return pd.concat([table, pd.DataFrame({"text": corpus("clinc150_oos", part).texts, "label": "oos"})])
+    return table
+
+
+def cached_guard(*rows, **settings):
+    """A guard that also judges through the cache, so that another seed need not run the model again."""
+    guard = Guard.fit(*rows, cache_dir=CACHE, **settings)
+    if guard.encoder.checkpoint:
+        guard.windowed.encoder = CachedEncoder(guard.encoder.checkpoint, CACHE)
+        guard.windowed.encoder.module = guard.encoder.module
+    return guard
 
 
 def seconds(work, repeats=3):

@@ -5,20 +5,20 @@ python benchmarks/guarding.py [section ...]
 
 import numpy as np
 import pandas as pd
-from common import CACHE, LIBRARY, corpus, print_table, run_sections
+from common import CACHE, LIBRARY, cached_guard, corpus, print_table, run_sections
 from sklearn.metrics import roc_auc_score
 from torch.nn.functional import normalize
 
-from latent_ood import Backbone, Guard
+from latent_ood import Backbone
 from latent_ood.backbone.checkpoint import Checkpoint
-from latent_ood.encoders import CachedEncoder, VectorEncoder
+from latent_ood.encoders import CachedEncoder
 
 RATES = (0.01, 0.05, 0.1)
 ENCODER = CachedEncoder(Checkpoint.find(Backbone.named("minilm")), CACHE)
 
 
 def rejected(guard, rows):
-    return float(guard.calibrated.judge(ENCODER.encode(rows.texts)).is_ood.double().mean())
+    return np.mean([verdict.is_ood for verdict in guard(rows)])
 
 
 def promise(splits=10):
@@ -28,10 +28,11 @@ def promise(splits=10):
         whole, shares = corpus(name, "train"), []
         for seed in range(splits):
             order = np.random.default_rng(seed).permutation(len(whole)).tolist()
-            first_day = Guard.fit(whole.take(order[:2400]), seed=seed, cache_dir=CACHE)
+            first_day = cached_guard(whole.take(order[:2400]), seed=seed)
             guards = (first_day.recalibrated(whole.take(order[2400:3000])), first_day)
-            latents = ENCODER.encode(whole.take(order[3000:4000]).texts)
-            chances = [guard.calibrated.judge(latents).p_value.numpy() for guard in guards]
+            windowed = first_day.windowed
+            encoded = windowed.encode(windowed.read(whole.take(order[3000:4000]).texts))
+            chances = [guard.calibrated.judge(*encoded).p_value.numpy() for guard in guards]
             shares.append([[100 * (own <= rate).mean() for rate in RATES] for own in chances])
         means, errors = np.mean(shares, 0), 1.96 * np.std(shares, axis=0, ddof=1) / np.sqrt(splits)
         for how, *cells in zip(("calibration rows", "the examples"), means, errors, strict=True):
@@ -47,10 +48,10 @@ def catches():
     )
     validation = corpus("clinc150", "calibration")
     guards = {
-        "100 a class, calibrated on validation": Guard.fit(train, calibration=validation, cache_dir=CACHE),
-        "100 a class, calibrated out of fold": Guard.fit(train, cache_dir=CACHE),
-        "10 a class, and nothing else": Guard.fit(ten, cache_dir=CACHE),
-        "no labels, calibrated on validation": Guard.fit(train.texts, calibration=validation.texts, cache_dir=CACHE),
+        "100 a class, calibrated on validation": cached_guard(train, calibration=validation),
+        "100 a class, calibrated out of fold": cached_guard(train),
+        "10 a class, and nothing else": cached_guard(ten),
+        "no labels, calibrated on validation": cached_guard(train.texts, calibration=validation.texts),
     }
     rows = [
         [name, f"{rejected(guard, inside):.1%}", f"{rejected(guard, outside):.1%}"] for name, guard in guards.items()
@@ -67,11 +68,9 @@ def vectors(seeds=5):
 
     for name in ("clinc_banking", "banking77_oos", "sofmattress", "powerplay11"):
         train, test = (pd.read_parquet(LIBRARY.data_dir / name / f"{split}.parquet") for split in ("train", "test"))
-        areas = [
-            roc_auc_score(test.label == "oos", guard.calibrated.detector.score(source.encode(list(test.text))))
-            for backbone, source in (("minilm", encoder), (embed, VectorEncoder(embed)))
-            for guard in (Guard.fit(train, backbone=backbone, seed=seed, cache_dir=CACHE) for seed in range(seeds))
-        ]
+        guards = (cached_guard(train, backbone=model, seed=seed) for model in (None, embed) for seed in range(seeds))
+        scores = ([verdict.ood_score for verdict in guard(test.text)] for guard in guards)
+        areas = [roc_auc_score(test.label == "oos", own) for own in scores]
         rows.append([name, *(f"{100 * mean:.1f}" for mean in np.reshape(areas, (2, seeds)).mean(1))])
     print_table(["corpus", "on texts", "on vectors"], rows)
 

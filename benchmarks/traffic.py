@@ -9,11 +9,11 @@ import itertools
 import numpy as np
 import pandas as pd
 import torch
-from common import CACHE, LIBRARY, corpus, print_table, run_sections, source
+from common import CACHE, LIBRARY, cached_guard, frame, print_table, run_sections, source
 from scipy.stats import gmean
 from sklearn.metrics import f1_score, roc_auc_score
 
-from latent_ood import Backbone, Guard
+from latent_ood import Backbone
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.encoders import CachedEncoder
 from latent_ood.presets import named
@@ -29,16 +29,6 @@ def encoder(name="minilm"):
     return CachedEncoder(Checkpoint.find(Backbone.named(name)), CACHE)
 
 
-@functools.cache
-def frame(name, part):
-    """A split's texts and labels, with `oos` for the out-of-scope rows."""
-    rows = corpus(name, part)
-    table = pd.DataFrame({"text": rows.texts, "label": [label or "oos" for label in rows.labels]})
-    if name == "clinc150" and part == "test":
-        return pd.concat([table, pd.DataFrame({"text": corpus("clinc150_oos", part).texts, "label": "oos"})])
-    return table
-
-
 def calibration_error(confidence, right):
     """Over ten bins of equal width."""
     bins = np.minimum((10 * confidence).astype(int), 9)
@@ -47,11 +37,10 @@ def calibration_error(confidence, right):
 
 def measured(train, test, seed, **settings):
     """In percent."""
-    guard = Guard.fit(train, seed=seed, cache_dir=CACHE, **settings)
-    judged = guard.calibrated.judge(encoder().encode(list(test.text)))
-    outside, rejected = (test.label == "oos").to_numpy(), judged.is_ood.numpy()
-    predicted = np.array(guard.classes)[judged.label]
-    right, confidence = (predicted == test.label.to_numpy())[~outside], judged.label_chances.amax(1).numpy()[~outside]
+    judged = pd.DataFrame(map(vars, cached_guard(train, seed=seed, **settings)(test.text)))
+    outside, rejected = (test.label == "oos").to_numpy(), judged.is_ood.to_numpy()
+    predicted = judged.predicted_label.to_numpy()
+    right, confidence = (predicted == test.label.to_numpy())[~outside], judged.label_confidence.to_numpy()[~outside]
     chance = np.random.default_rng(seed).random((200, len(right))) < confidence
     return 100 * pd.Series(
         {
@@ -112,7 +101,7 @@ def small_classes():
             shuffled, sizes = train.sample(frac=1, random_state=seed), [4, 4] + [50] * 8
             examples = pd.concat(shuffled[shuffled.label == c][:size] for c, size in zip(classes, sizes, strict=True))
             parts = (test[test.label.isin(part)] for part in (classes[:2], classes[2:]))
-            guard = Guard.fit(examples, seed=seed, cache_dir=CACHE)
+            guard = cached_guard(examples, seed=seed)
             shares.append([100 * np.mean([verdict.is_ood for verdict in guard(part.text)]) for part in parts])
         rows[name] = pd.Series(np.mean(shares, 0), ["classes of 4", "classes of 50"])
     show("rejected", rows)

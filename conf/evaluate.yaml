@@ -16,6 +16,7 @@ ood_train: null
 traffic: null  # live texts to learn from: with labels, without, or some of each
 ood_test: null  # null: the sets that suit in_dist
 ood_flags: []  # 0/1 columns of in_dist that mark its OOD rows
+read: start  # the first tokens of a text, as in the paper; whole: texts are read and scored as a guard does
 pooling: cls
 max_train: 2000
 max_test: 500

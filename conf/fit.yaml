@@ -2,7 +2,7 @@ defaults:
   - common
   - sources
   - _self_
-  - backbone: minilm
+  - backbone: auto
   - aggregation: mean
   - detector: fusion
   - trainer: default
@@ -20,6 +20,7 @@ calibration: null  # rows set apart for the threshold; null: the traffic, else t
 unseen: false  # true: the backbone, though trained elsewhere, never saw in_dist
 ood_train: null
 ood_flags: []
+read: whole  # all of a text, without markup, greetings and slips; start: its first tokens as they are
 pooling: cls
 device: null  # such as cpu or cuda:1; null: a GPU if there is one
 max_train: 20000

@@ -3,6 +3,7 @@
 defaults:
   - override /detector: fusion
 
+read: start
 backbone:
   depth: 3
   max_length: 128

@@ -12,7 +12,7 @@ NEW = tiny.tickets(20, seed=1)[0] + tiny.sentences(tiny.OTHER, 20, most=30)
 
 
 def assert_same(outputs, guard, verdicts):
-    score, p_value, is_ood, label, chances = outputs
+    score, p_value, is_ood, label, chances, _ = outputs
     assert score.tolist() == pytest.approx([verdict.ood_score for verdict in verdicts], abs=1e-3)
     assert p_value.tolist() == pytest.approx([verdict.p_value for verdict in verdicts])
     assert is_ood.tolist() == [verdict.is_ood for verdict in verdicts]
@@ -28,7 +28,8 @@ def test_from_tokens_to_verdicts_at_any_size(encoder_folder):
     guard, shape = Guard.fit(TEXTS, LABELS, backbone=encoder_folder), {0: Dim.DYNAMIC, 1: Dim.DYNAMIC}
     program = export(guard.as_module(), tokens(TEXTS[:3]), dynamic_shapes=(shape,) * 3)
     assert "mkldnn" not in str(program.graph)
-    for texts in (NEW, NEW[:1]):
+    as_read = [reading.text for reading in guard.windowed.read(NEW)]
+    for texts in (as_read, as_read[:1]):
         assert_same(program.module()(*tokens(texts)), guard, guard(texts))
 
 

@@ -43,13 +43,14 @@ def test_label_and_verdict_come_from_one_pass(classifier_folder, passes):
     guard = Guard.fit(TEXTS, LABELS, backbone=classifier_folder, unseen=True)
     passes.clear()
     verdicts = guard(NEW)
-    assert sum(passes) == len(NEW)
+    dressed = sum(reading.text != reading.given for reading in guard.windowed.read(NEW))  # Those take a second.
+    assert sum(passes) == len(NEW) + dressed < 1.2 * len(NEW)
     expected = transformers.pipeline("text-classification", str(classifier_folder))(NEW)
     assert [verdict.predicted_label for verdict in verdicts] == [row["label"] for row in expected]
 
 
 def test_blank_texts_are_rejected_in_their_place(guard):
-    verdicts = guard([None, TEXTS[0], "  ", "card " * 100])
+    verdicts = guard([None, TEXTS[0], "  ", "card " * 100_000])
     assert [verdict.ood_score is None for verdict in verdicts] == [True, False, True, False]
     assert verdicts[0].is_ood and verdicts[2].is_ood and verdicts[3].truncated
     assert guard([]) == []

@@ -95,7 +95,7 @@ def test_confidence_is_calibrated(detector):
 def test_the_first_days_threshold_allows_for_slips():
     (train, labels), (test, _) = tiny.tickets(300), tiny.tickets(200, seed=1)
     typed = [re.sub(r"(\w)(\w)(\w)(\w)", r"\1\3\2\4", text, count=1) for text in test]
-    first_day = Guard.fit(train, labels)
+    first_day = Guard.fit(train, labels, read="start")
     assert rejected(first_day, typed) < 0.1 and rejected(first_day.recalibrated(test), typed) > 0.25
 
 

@@ -12,6 +12,7 @@ from torch import Tensor
 
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import Text, parts
+from latent_ood.reading import Tokens
 
 # Texts are tokenised this many at a time, which bounds memory and lets the model start early.
 WINDOW = 4096
@@ -118,6 +119,25 @@ class Batcher:
                     ids[at], cut[at] = self._kept(tokens), unread or len(tokens) > self.max_length
             pending, reach = again, reach * 4
         return ids, cut
+
+    @property
+    def finds_places(self) -> bool:
+        """Whether the tokenizer can say where its tokens stand. A few that are written in Python cannot."""
+        return hasattr(self.tokenizer, "backend_tokenizer")
+
+    @property
+    def room(self) -> int:
+        """How many tokens of a text fit beside the prompt and the special tokens."""
+        return self.max_length - len(self._encode([self.prefix], False, self.max_length)[0])
+
+    def tokens_of(self, texts: Sequence[str]) -> list[Tokens]:
+        """Every token of each text, with its place."""
+        with self._lock:  # transformers sets both again whenever it is called.
+            backend = self.tokenizer.backend_tokenizer
+            backend.no_truncation()
+            backend.no_padding()
+            found = [backend.encode(text, add_special_tokens=False) for text in texts]
+        return [Tokens(text, own.ids, own.offsets) for text, own in zip(texts, found, strict=True)]
 
     def _kept(self, tokens: list[int]) -> list[int]:
         if len(tokens) <= self.max_length:

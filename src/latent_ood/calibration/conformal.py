@@ -41,6 +41,11 @@ def threshold_rank(calibration_rows: int, rate: float) -> int:
     return math.floor(Fraction(str(rate)) * (calibration_rows + 1))
 
 
+def can_separate(scores: Tensor) -> bool:
+    """Whether the scores differ by more than rounding."""
+    return bool(scores.max() - scores.min() > _ROUNDING * scores.abs().mean() / 10)
+
+
 def with_ties_raised(scores: Tensor) -> Tensor:
     """Sorted, with the scores of repeated texts a little higher.
 

@@ -9,7 +9,7 @@ from torch import Tensor
 
 from latent_ood.calibration.confidence import sharpness_for
 from latent_ood.calibration.conformal import interpolated, with_ties_raised
-from latent_ood.calibration.detector import CalibratedDetector, ReferenceRows
+from latent_ood.calibration.detector import CalibratedDetector, ReferenceRows, require_spread
 from latent_ood.calibration.labels import (
     FusionLabels,
     HeadLabels,
@@ -18,6 +18,7 @@ from latent_ood.calibration.labels import (
     LabelPredictor,
     head_labels,
 )
+from latent_ood.calibration.passages import Passages, WindowMaterial
 from latent_ood.calibration.small_classes import allowances
 from latent_ood.core.latents import Latents
 from latent_ood.detectors import Detector, Fusion
@@ -50,47 +51,64 @@ class Material:
     """The names of the logits, if the largest of them names a class."""
     has_live_rows: bool = False
     """Whether the reference holds traffic. A head has not learnt from that, so the kernel classifier may beat it."""
+    windows: WindowMaterial | None = None
 
 
 def calibrated_detector(detector: Detector, material: Material, rate: float) -> CalibratedDetector:
-    trial, counted, device = material.trial, material.counted, detector.device
-    labelled = LabelledRows.of(material.reference, material.labels)
+    counted, labelled = material.counted, LabelledRows.of(material.reference, material.labels)
     scores, outputs = _fit_and_try(detector, material)
-    labels: LabelPredictor | None = head_labels(labelled, material.head)
-    if labelled and (labels is None or material.has_live_rows):
-        outputs = _kernel_outputs(labelled, trial, device) if outputs is None else outputs
-        wanted = [labelled.names[at] for at in labelled.ids[trial.rows[counted]].tolist()]
-        by_kernel = (outputs[counted].argmax(1).cpu() == labelled.ids[trial.rows[counted]]).double().mean()
-        if labels is None or by_kernel > labels.accuracy(trial.latents[counted], wanted):
-            labels = FusionLabels(labelled.names) if type(detector) is Fusion else KernelLabels(labelled, device)
-    if labels is None or isinstance(labels, HeadLabels):
-        outputs = labels(trial.latents).to(device) if labels else None
+    labels, outputs = _label_predictor(detector, labelled, material, outputs)
+    reference = ReferenceRows(material.reference[: len(material.rows)], material.rows)
+    result = CalibratedDetector(detector, labels, reference, rate).to(detector.device)
 
-    result = CalibratedDetector(
-        detector, labels, ReferenceRows(material.reference[: len(material.rows)], material.rows), rate
-    ).to(device)
     if material.apart:
         held_scores, held_outputs = result.assess(material.apart)
     else:
         assert scores is not None
         held_scores, held_outputs = scores[counted], None if outputs is None else outputs[counted]
     if labels and outputs is not None:
-        tried = [material.labels[at] if material.labels else None for at in trial.rows.tolist()]
-        new = [name if counts else None for name, counts in zip(tried, counted, strict=True)]
-        # A kernel's outputs are out of fold for every row, and a head's only for rows that its model did not see.
-        labels.sharpness_ = (
-            (_sharpness(labels, held_outputs, material.apart_labels) if material.apart else None)
-            or _sharpness(labels, outputs, new)
-            or _sharpness(labels, outputs, new if isinstance(labels, HeadLabels) else tried, fewest=1)
-            or 1.0
-        )
+        labels.sharpness_ = _best_founded_sharpness(labels, material, outputs, held_outputs)
     if labels and labelled:
         sizes = labelled.ids[: material.distinct_rows].bincount()
         by_class = dict(zip(labelled.names, allowances(sizes, held_scores.cpu()).tolist(), strict=True))
         result.allowances_ = held_scores.new_tensor([by_class.get(name, 0) for name in labels.names_])
     held_scores = result.allowed(held_scores, held_outputs)
-    result.calibrate(with_ties_raised(held_scores) if material.apart else interpolated(held_scores, rate))
+    if material.windows:
+        result.passages_ = Passages()
+        held_scores = result.passages_.learn(material.windows, held_scores.cpu(), rate)
+        result.to(detector.device)
+    held_scores = with_ties_raised(require_spread(held_scores))
+    result.calibrate(held_scores if material.apart else interpolated(held_scores, rate))
     return result
+
+
+def _label_predictor(
+    detector: Detector, labelled: LabelledRows | None, material: Material, outputs: Tensor | None
+) -> tuple[LabelPredictor | None, Tensor | None]:
+    """The head or the kernel classifier, and its outputs for the trial. `outputs` are the kernel's, if known."""
+    trial, counted, device = material.trial, material.counted, detector.device
+    head = head_labels(labelled, material.head)
+    if labelled and (head is None or material.has_live_rows):
+        outputs = _kernel_outputs(labelled, trial, device) if outputs is None else outputs
+        wanted = labelled.ids[trial.rows[counted]]
+        by_kernel = (outputs[counted].argmax(1).cpu() == wanted).double().mean()
+        if head is None or by_kernel > head.accuracy(trial.latents[counted], [labelled.names[at] for at in wanted]):
+            return FusionLabels(labelled.names) if type(detector) is Fusion else KernelLabels(labelled, device), outputs
+    return head, head(trial.latents).to(device) if head else None
+
+
+def _best_founded_sharpness(
+    labels: LabelPredictor, material: Material, outputs: Tensor, held_outputs: Tensor | None
+) -> float:
+    tried = [material.labels[at] if material.labels else None for at in material.trial.rows.tolist()]
+    new = [name if counts else None for name, counts in zip(tried, material.counted, strict=True)]
+    # A kernel's outputs are out of fold for every row, and a head's only for rows that its model did not see.
+    return (
+        (_sharpness(labels, held_outputs, material.apart_labels) if material.apart else None)
+        or _sharpness(labels, outputs, new)
+        or _sharpness(labels, outputs, new if isinstance(labels, HeadLabels) else tried, fewest=1)
+        or 1.0
+    )
 
 
 def _fit_and_try(detector: Detector, material: Material) -> tuple[Tensor | None, Tensor | None]:

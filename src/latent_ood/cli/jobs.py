@@ -52,6 +52,7 @@ def evaluate(config: DictConfig, sweep: str) -> float:
         config.max_test,
         checked("layer_scan", config.layer_scan, bool),
         objects.optional_source(config, "traffic"),
+        config.read,
     )
     folder = job_folder()
     with _claimed(Output(folder, kinds.RESULTS), config):
@@ -87,7 +88,8 @@ def report(config: DictConfig, _: str) -> None:
 
 
 def train(config: DictConfig, sweep: str) -> float | None:
-    checkpoint, selection = objects.checkpoint(config), objects.selection(config)
+    selection = objects.selection(config)
+    checkpoint = objects.checkpoint(config, selection)
 
     from latent_ood.backbone.finetune import Recipe
     from latent_ood.backbone.losses import Loss
@@ -127,6 +129,7 @@ def fit(config: DictConfig, _: str) -> None:
             objects.optional_source(config, "ood_train"),
             objects.optional_source(config, "traffic"),
             config.max_train,
+            config.read,
         ).run()
         _save(guard, output, config)
 

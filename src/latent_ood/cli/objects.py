@@ -15,6 +15,7 @@ from latent_ood.data.layout import SETTINGS, Layout
 from latent_ood.data.sources import Library, Source
 from latent_ood.detectors import Detector
 from latent_ood.encoders import CachedEncoder, Encoder, VectorEncoder
+from latent_ood.guard.default_backbone import resolved
 from latent_ood.presets import named
 from latent_ood.presets.named import plain
 from latent_ood.storage.cache import cache_root
@@ -31,8 +32,9 @@ def names(node: Any) -> list[str]:
     return [str(item) for item in (value if isinstance(value, list) else [] if value is None else [value])]
 
 
-def checkpoint(config: DictConfig) -> Checkpoint:
-    return Checkpoint.find(named.built(Backbone, "backbone", plain(config.backbone)))
+def checkpoint(config: DictConfig, rows: Selection) -> Checkpoint:
+    backbone = named.built(Backbone, "backbone", plain(config.backbone))
+    return Checkpoint.find(resolved(backbone, lambda: rows.required_rows("train", None, divided=False).texts))
 
 
 def layout_options(config: DictConfig) -> dict[str, Any]:
@@ -56,7 +58,7 @@ def rows_and_encoder(config: DictConfig) -> tuple[Selection, Encoder]:
     if rows.library.holds_vectors(rows.source):
         return replace(rows, library=rows.library.reading(wants_vectors=True)), VectorEncoder()
     device = None if config.get("device") is None else chosen_device(config.device)
-    encoder = CachedEncoder(checkpoint(config), rows.library.cache_root, plain(config.trainer), device)
+    encoder = CachedEncoder(checkpoint(config, rows), rows.library.cache_root, plain(config.trainer), device)
     return replace(rows, library=rows.library.reading(translates=encoder.translates)), encoder
 
 

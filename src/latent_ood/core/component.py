@@ -29,7 +29,7 @@ class Format:
 
 
 class Component:
-    """An object whose state is tensors, JSON values, other components, or lists of these.
+    """An object whose state is tensors, arrays, JSON values, other components, or lists of these.
 
     That is all it takes to move one between devices, and to save it without pickle. The package's own components
     declare their format, and a field is checked whenever it is set, by a constructor or by loading:

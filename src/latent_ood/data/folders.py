@@ -14,9 +14,10 @@ from urllib.parse import unquote
 import pyarrow as pa
 
 from latent_ood.core.errors import LatentOODError, first_line, listed
+from latent_ood.data.documents import documents_in
 from latent_ood.data.layout import LABEL_NAMES, Layout, folded
 from latent_ood.data.table import Record, Table
-from latent_ood.data.tables import SUFFIXES, holds_json, name_of, open_file
+from latent_ood.data.tables import DOCUMENT_SUFFIXES, SUFFIXES, TABLE_SUFFIXES, holds_json, name_of, open_file
 from latent_ood.data.text_files import format_of, uncompressed
 
 log = logging.getLogger(__name__)
@@ -32,6 +33,7 @@ _NOT_DATA = re.compile(r"[._~].*|(readme|licen[cs]e|dataset_infos?|dataset_dict|
 _NO_CLASS = re.compile(r"\..*|__\w+|_(temporary|delta_log|spark_metadata)")
 # With this many files in the average class folder, they are documents and not lists of examples.
 _DOCUMENTS_IN_A_CLASS = 5
+_PARAGRAPH_BREAK = re.compile(r"\n[^\S\n]*\n")
 
 
 @dataclass(frozen=True)
@@ -41,21 +43,27 @@ class FileSet:
     where: str
     files: tuple[Path, ...]
     root: Path
+    are_documents: bool = False
+    """Whether each file is one text, whose folder is its class only if every file is in one."""
 
     @classmethod
     def of(cls, files: Sequence[Path], where: str) -> "FileSet":
         root = Path(os.path.commonpath([file.parent for file in files]))
-        return cls(name_of(files[0]) if len(files) == 1 else where, tuple(files), root)
+        are_documents = all(format_of(file) in DOCUMENT_SUFFIXES for file in files)
+        return cls(name_of(files[0]) if len(files) == 1 else where, tuple(files), root, are_documents)
 
     def open(self, layout: Layout) -> Table:
         if len(self.files) == 1 and self.files[0].parent == self.root:
             return open_file(self.files[0], layout)
-        if len(formats := sorted(set(map(format_of, self.files)))) > 1:
+        if self.are_documents:
+            layout = replace(layout, text_per=layout.text_per or "file")
+        if len(formats := sorted(set(map(format_of, self.files)))) > 1 and not self.are_documents:
             raise LatentOODError(f"{self.where} mixes {listed(formats)} files. Name one kind, as in '*{formats[0]}'.")
         if formats == [".txt"] and layout.text_per is None:
             layout = replace(layout, text_per=self._text_per(layout))
         by_file = formats == [".txt"] and layout.text_per == "line" and not _are_parts(self.files)
-        parts = [(open_file(file, layout), self._path_columns(file, by_file)) for file in self.files]
+        has_classes = not self.are_documents or all(file.parent != self.root for file in self.files)
+        parts = [(open_file(f, layout), self._path_columns(f, by_file) if has_classes else {}) for f in self.files]
         fixed_columns = not holds_json(self.files[0], layout)
         where = f"{self.where} ({len(parts):,} files{', each one text' * (layout.text_per == 'file')})"
         return Table(where, lambda: _joined(parts, fixed_columns), _joined_schema(parts, self.where))
@@ -69,7 +77,9 @@ class FileSet:
         if self.root not in folders and len(self.files) >= _DOCUMENTS_IN_A_CLASS * len(folders):
             return "file"
         whole = (next(open_file(file, replace(layout, text_per="file")).records()) for file in self.files)
-        if not any("\n" in text.strip() for record in whole for text in record.values()):
+        texts = [text.strip() for record in whole for text in record.values()]
+        in_paragraphs = sum(bool(_PARAGRAPH_BREAK.search(text)) for text in texts)
+        if not any("\n" in text for text in texts) or 2 * in_paragraphs > len(texts) >= _DOCUMENTS_IN_A_CLASS:
             return "file"
         raise LatentOODError(
             f"{self.where} holds {len(self.files)} .txt files. Say what one text is: text_per=file, or "
@@ -103,6 +113,8 @@ def splits_of(path: Path, layout: Layout) -> dict[str, FileSet]:
     """The files of each split. Files that name no split are "train"."""
     if not path.is_dir():
         return {"train": FileSet.of([path] if path.exists() else matches_of(path) or [path], str(path))}
+    if documents := documents_in(path, layout.text_per == "file"):
+        return {"train": FileSet(str(path), tuple(documents), path, are_documents=True)}
     entries = list(_entries(path))
     if not entries:
         raise LatentOODError(f"{path} holds no file of a kind that can be read: {', '.join(SUFFIXES)}.")
@@ -159,7 +171,7 @@ def _entries(folder: Path) -> Iterator[Path]:
         if entry.is_dir():
             if not _NO_CLASS.fullmatch(entry.name) and any(_entries(entry)):
                 yield entry
-        elif not _NOT_DATA.fullmatch(entry.name) and _kind(entry) in SUFFIXES:
+        elif not _NOT_DATA.fullmatch(entry.name) and _kind(entry) in TABLE_SUFFIXES:
             yield entry
 
 

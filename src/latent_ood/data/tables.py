@@ -6,6 +6,7 @@ import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -19,6 +20,7 @@ from latent_ood.data.text_files import content, format_of
 from latent_ood.storage.files import writing
 
 _PIPED = ".piped"
+DOCUMENT_SUFFIXES = (".md", ".markdown", ".mdx", ".rst", ".html", ".htm")
 
 
 def open_file(path: Path, layout: Layout) -> Table:
@@ -104,6 +106,10 @@ def _holds_floats(column: pa.Array) -> bool:
     return is_list and pa.types.is_floating(column.type.value_type) and not column.flatten().null_count
 
 
+def _document(path: Path, layout: Layout) -> Iterator[Record]:
+    return sheets.plain(path, replace(layout, text_per=layout.text_per or "file"))
+
+
 _READERS: dict[str, Callable[[Path, Layout], Iterator[Record]]] = {
     ".csv": sheets.delimited,
     ".tsv": sheets.delimited,
@@ -114,4 +120,6 @@ _READERS: dict[str, Callable[[Path, Layout], Iterator[Record]]] = {
     ".xlsx": sheets.workbook,
     ".txt": sheets.plain,
 }
+TABLE_SUFFIXES = tuple(_READERS)
+_READERS |= dict.fromkeys(DOCUMENT_SUFFIXES, _document)
 SUFFIXES = tuple(_READERS)

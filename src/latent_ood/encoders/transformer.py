@@ -38,7 +38,7 @@ class TransformerEncoder(Encoder):
         return LatentEncoder(self.checkpoint).place(self.device)
 
     def encode(self, rows: Sequence[Text]) -> Latents:
-        self._require_texts(rows)
+        self.require_texts(rows)
         return with_characters(self.module.encode(rows), rows)
 
     def for_serving(self) -> "TransformerEncoder":
@@ -49,7 +49,7 @@ class TransformerEncoder(Encoder):
     def require(self, needs: Collection[str], who: str) -> None:
         self.checkpoint.require(needs, who)
 
-    def _require_texts(self, rows: Sequence[Text]) -> None:
+    def require_texts(self, rows: Sequence[Text]) -> None:
         if any(isinstance(row, Vector) for row in rows):
             raise LatentOODError(f"The model {self.name!r} reads texts, and got vectors. Name a text_column=.")
 
@@ -82,7 +82,7 @@ class CachedEncoder(TransformerEncoder):
         return with_characters(self.cache.read(rows), rows)
 
     def prepare(self, rows: Sequence[Text]) -> None:
-        self._require_texts(rows)
+        self.require_texts(rows)
         if self.cache.missing(rows):
             self._extract(rows)
         end_if_helper_rank(self.trainer)

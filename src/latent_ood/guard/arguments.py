@@ -1,7 +1,7 @@
 """What a Python caller may pass for rows and for a backbone, as a `Corpus` and an `Encoder`."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from latent_ood.data.frames import python_table
 from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.sources import Library
 from latent_ood.encoders import CachedEncoder, Embed, Encoder, TransformerEncoder, VectorEncoder
+from latent_ood.guard.default_backbone import AUTO, resolved
 from latent_ood.presets import named
 from latent_ood.storage.cache import cache_root
 
@@ -82,6 +83,7 @@ def _names_a_source(value: Any) -> bool:
 def encoder_for(
     backbone: str | Path | Backbone | Embed | None,
     given_vectors: bool,
+    reference: Callable[[], Corpus],
     device: str | torch.device | None,
     cache_dir: str | Path | None,
     trainer: Mapping[str, Any] | None,
@@ -94,7 +96,8 @@ def encoder_for(
                 "These rows are vectors already, so backbone= can only be the function that made them."
             )
         return VectorEncoder()
-    checkpoint = Checkpoint.find(backbone if isinstance(backbone, Backbone) else Backbone.named(backbone or "minilm"))
+    settings = backbone if isinstance(backbone, Backbone) else Backbone.named(backbone or AUTO)
+    checkpoint = Checkpoint.find(resolved(settings, lambda: reference().in_scope().texts))
     if cache_dir is None:
         return TransformerEncoder(checkpoint, chosen_device(device, trainer))
     return CachedEncoder(checkpoint, cache_root(cache_dir), trainer, None if device is None else chosen_device(device))

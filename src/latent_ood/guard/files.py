@@ -17,6 +17,7 @@ from latent_ood.core.errors import LatentOODError
 from latent_ood.core.texts import RowKind
 from latent_ood.encoders import Embed, Encoder, TransformerEncoder, VectorEncoder
 from latent_ood.guard.format_1 import migrated_guard
+from latent_ood.reading import TextReader
 from latent_ood.storage import components
 from latent_ood.storage.outputs import Output
 
@@ -33,13 +34,15 @@ class Inputs(Component, kind="inputs"):
     seen: Tensor
     """`texts.identity` of every row that the detector or the model learnt from, which may not calibrate."""
     tidying: Literal["trim_and_compose"]
-    long_texts: Literal["truncate"]
+    long_texts: Literal["truncate", "windows"]
+    reader: TextReader | None = None
+    """With none, the model gets each text as it is, up to its `max_length`."""
     label_column: str | None = None
     threshold_from: ThresholdSource = "calibration"
 
-    def __init__(self, takes: RowKind, columns: Iterable[str], seen: Iterable[int]) -> None:
+    def __init__(self, takes: RowKind, columns: Iterable[str], seen: Iterable[int], reader: TextReader | None) -> None:
         self.takes, self.columns, self.seen = takes, list(columns), torch.tensor(sorted(seen))
-        self.tidying, self.long_texts = "trim_and_compose", "truncate"
+        self.tidying, self.long_texts, self.reader = "trim_and_compose", "windows" if reader else "truncate", reader
 
 
 class _Model(Component, kind="model"):

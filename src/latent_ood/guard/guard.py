@@ -1,6 +1,7 @@
 """An encoder joined to a calibrated detector, and the verdicts that they give."""
 
 import copy
+import functools
 import inspect
 import logging
 import pkgutil
@@ -17,7 +18,6 @@ from latent_ood.calibration.detector import CalibratedDetector
 from latent_ood.compute.devices import chosen_device, device_for_scores, survive_forks
 from latent_ood.core.checks import Seed, checked, require_known
 from latent_ood.core.errors import LatentOODError, first_line
-from latent_ood.core.latents import Latents
 from latent_ood.core.texts import Text, is_blank, is_vector, kind_of
 from latent_ood.data.corpus import from_python
 from latent_ood.data.frames import rereadable_rows
@@ -25,13 +25,14 @@ from latent_ood.data.layout import SETTINGS, Layout
 from latent_ood.data.traffic import known_in_scope
 from latent_ood.detectors import Detector
 from latent_ood.encoders import Embed, Encoder
-from latent_ood.encoders.base import CHUNK_ROWS
+from latent_ood.encoders.windowed import Encoded, WindowedEncoder
 from latent_ood.guard import files
 from latent_ood.guard.description import threshold_account
-from latent_ood.guard.fitting import fit_parts
+from latent_ood.guard.fitting import Read, fit_parts
 from latent_ood.guard.plan import Examples
 from latent_ood.guard.rows import usable_for_calibration
 from latent_ood.guard.scorer import scorer
+from latent_ood.reading import Reading
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 
@@ -47,12 +48,15 @@ class Verdict:
     """None for a blank text, which is always rejected."""
     predicted_label: str | None = None
     truncated: bool = False
+    """Whether part of the text was left unread."""
     nearest_rows: tuple[int, ...] = ()
     """If asked for, and the text is rejected: the most similar rows given to `fit`, counted from 0."""
     label_confidence: float | None = None
     """The chance that `predicted_label` is right, if the text is in scope."""
     top_labels: tuple[tuple[str, float], ...] = ()
     """The three likeliest labels with their chances, best first."""
+    furthest_part: str | None = None
+    """Of a text that is read in several windows, the one that is furthest from the reference's subject."""
 
 
 _BLANK = Verdict(is_ood=True, p_value=0.0, ood_score=None)
@@ -68,6 +72,7 @@ class Guard:
     def __init__(self, encoder: Encoder, calibrated: CalibratedDetector, inputs: files.Inputs) -> None:
         survive_forks()
         self.encoder, self.calibrated, self.inputs = encoder.for_serving(), calibrated, inputs
+        self.windowed = WindowedEncoder(self.encoder, inputs.reader, calibrated.detector)
 
     @classmethod
     def fit(
@@ -86,6 +91,7 @@ class Guard:
         unseen: bool = False,
         ood_train: Any = None,
         ood: Any = None,
+        read: Read = "whole",
         max_train: int | None = 20_000,
         seed: int = 0,
         device: str | torch.device | None = None,
@@ -101,7 +107,8 @@ class Guard:
                 the command line names it: a file, a folder, a preset or a hub id.
             labels: A class for each row, if `texts` does not have them.
             backbone: A preset such as "mpnet", a hub id, a folder, `Backbone.named("mpnet", depth=6)`, or a function
-                from a list of texts to an array [texts, width]. By default "minilm", and none for vectors.
+                from a list of texts to an array [texts, width]. By default "minilm" or, for
+                texts that are not in English, "multilingual_minilm"; and none for vectors.
             detector: A preset such as "lilo", or a `Detector`.
             aggregation: For a preset distance: "mean", "last", "exponential" or "lilo".
             pooling: For a preset distance: "cls" or "mean".
@@ -113,6 +120,8 @@ class Guard:
             unseen: True if the backbone, though fine-tuned elsewhere, saw none of `texts`.
             ood_train: OOD examples, in any form that `texts` takes, for detectors that learn from them.
             ood: Another name for `ood_train`.
+            read: "whole" reads all of a text, without markup, greetings and slips; "start" reads its first
+                `max_length` tokens as they are.
             max_train: The most rows to fit on, or None for all.
             seed: Decides the folds, and a preset detector's draws.
             device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
@@ -130,9 +139,12 @@ class Guard:
         unfitted = named.detector(detector, checked("seed", seed, Seed), aggregation, pooling)
         place = chosen_device(device, trainer)
         reader, texts = Reader.of(Layout(**layout, ood_label=ood_label), data_dir, cache_dir), rereadable_rows(texts)
-        encoder = encoder_for(backbone, reader.holds_vectors(texts), device, cache_dir, trainer)
+        # The default backbone depends on the rows, and how rows are read may depend on the backbone.
+        rows_by = functools.cache(lambda reader: reader.in_dist(texts, labels))
+        given_vectors = reader.holds_vectors(texts)
+        encoder = encoder_for(backbone, given_vectors, lambda: rows_by(reader)[0], device, cache_dir, trainer)
         reader = reader.for_encoder(encoder)
-        in_dist, validation = reader.in_dist(texts, labels)
+        in_dist, validation = rows_by(reader)
         examples = Examples(
             in_dist,
             reader.beside("calibration", calibration, in_dist),
@@ -142,7 +154,7 @@ class Guard:
             unseen or in_dist.is_demo,
         )
         settings: dict[str, Any] = {"false_rejection_rate": false_rejection_rate, "max_train": max_train, "seed": seed}
-        guard = cls(*fit_parts(examples, encoder, unfitted, device=place, **settings))
+        guard = cls(*fit_parts(examples, encoder, unfitted, device=place, read=read, **settings))
         log.info("%s", guard.threshold_account)
         return guard
 
@@ -204,7 +216,8 @@ class Guard:
         require_rows(len(rows), rate, "Add rows, or raise false_rejection_rate.")
         inputs = copy.copy(self.inputs)
         inputs.threshold_from = "calibration"
-        return Guard(self.encoder, self.calibrated.recalibrated(self._encode(rows.texts), rate), inputs)
+        encoded = self.windowed.encode(self.windowed.read(self._of_its_kind(rows.texts)))
+        return Guard(self.encoder, self.calibrated.recalibrated(*encoded, rate=rate), inputs)
 
     @overload
     def __call__(self, texts: str, *, nearest: int = 0, **layout: Any) -> Verdict: ...
@@ -222,13 +235,10 @@ class Guard:
             _require_settings(self.__call__, layout)
         checked("nearest", nearest, Seed)
         rows = from_python(texts, self.layout(**layout)).texts
-        verdicts = [_BLANK] * len(rows)
-        places = [at for at, text in enumerate(rows) if not is_blank(text)]
-        for start in range(0, len(places), CHUNK_ROWS):
-            chunk = places[start : start + CHUNK_ROWS]
-            for at, verdict in zip(chunk, self._judge(self._encode([rows[at] for at in chunk]), nearest), strict=True):
-                verdicts[at] = verdict
-        return verdicts
+        blank = list(map(is_blank, rows))
+        chunks = self.windowed.chunks(self._of_its_kind([text for text, no in zip(rows, blank, strict=True) if not no]))
+        verdicts = (verdict for chunk in chunks for verdict in self._judge(*chunk, nearest))
+        return [_BLANK if is_so else next(verdicts) for is_so in blank]
 
     def as_module(self) -> torch.nn.Module:
         """The guard as a function of tensors, for `torch.export`: see `scorer`."""
@@ -239,7 +249,7 @@ class Guard:
         reading = Layout(**options, translates=self.inputs.takes == "pairs", wants_vectors=not self.encoder.reads_texts)
         return reading.for_texts(self.inputs.columns)
 
-    def _encode(self, rows: Sequence[Text]) -> Latents:
+    def _of_its_kind(self, rows: Sequence[Text]) -> Sequence[Text]:
         takes = self.inputs.takes
         if self.encoder.checkpoint and (other := next((kind for kind in map(kind_of, rows) if kind != takes), None)):
             raise LatentOODError(
@@ -247,18 +257,20 @@ class Guard:
                 if takes == "pairs"
                 else f"This guard was fitted on single texts, and got {other}."
             )
-        return self.encoder.encode(rows)
+        return rows
 
-    def _judge(self, latents: Latents, nearest: int) -> list[Verdict]:
-        judged = self.calibrated.judge(latents)
+    def _judge(self, readings: Sequence[Reading], encoded: Encoded, nearest: int) -> list[Verdict]:
+        latents, judged = encoded.latents, self.calibrated.judge(*encoded)
         explained = nearest and judged.is_ood.any()
         neighbours = iter(
             self.calibrated.reference_.nearest(latents[judged.is_ood.cpu()], nearest) if explained else ()
         )
         names: list[Any] = [*self.classes, None]
-        truncated = [False] * len(latents) if latents.truncated is None else latents.truncated.tolist()
+        truncated = [reading.truncated for reading in readings]
+        if self.inputs.reader is None and latents.truncated is not None:
+            truncated = latents.truncated.tolist()
         best = judged.label_chances.sort(dim=1, descending=True, stable=True)
-        columns = (*judged[:4], best.indices[:, :_TOP_LABELS], best.values[:, :_TOP_LABELS])
+        columns = (*judged[:4], best.indices[:, :_TOP_LABELS], best.values[:, :_TOP_LABELS], judged.furthest)
         return [
             Verdict(
                 is_ood,
@@ -269,9 +281,10 @@ class Guard:
                 nearest_rows=tuple(next(neighbours, ())) if is_ood else (),
                 label_confidence=chances[0] if chances else None,
                 top_labels=tuple(zip(map(names.__getitem__, places), chances, strict=True)),
+                furthest_part=reading.windows[at] if len(reading.windows) > 1 else None,
             )
-            for score, p_value, is_ood, label, places, chances, cut in zip(
-                *(column.tolist() for column in columns), truncated, strict=True
+            for score, p_value, is_ood, label, places, chances, at, cut, reading in zip(
+                *(column.tolist() for column in columns), truncated, readings, strict=True
             )
         ]
 

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.calibration.conformal import require_rows, rows_needed
 from latent_ood.core.errors import LatentOODError
 from latent_ood.data.corpus import Corpus, joined
@@ -17,8 +16,11 @@ from latent_ood.data.slips import with_a_slip
 from latent_ood.data.splits import distinct, repeat_groups
 from latent_ood.data.traffic import Traffic, known_in_scope
 from latent_ood.detectors.folds import ENOUGH_ROWS, FOLDS, stratified_folds
+from latent_ood.encoders.windowed import WindowedEncoder
+from latent_ood.guard.documents import in_sections, read_within_budget
 from latent_ood.guard.files import ThresholdSource
 from latent_ood.guard.rows import capped, rows_seen_by, usable_for_calibration, with_new_classes
+from latent_ood.reading import Reading
 
 log = logging.getLogger(__name__)
 
@@ -26,6 +28,7 @@ log = logging.getLogger(__name__)
 # A small set is likely to be written, and a large one to be collected.
 _SLIPS, _LEAST_SHARE, _MOST_SHARE = 330, 0.12, 0.7
 _LARGE = 2500
+_SECTIONS_FOR_EACH_NEEDED = 10
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,6 +47,10 @@ class Examples:
 class Plan:
     reference: Corpus
     """Distinct rows of `in_dist`, and then the in-scope traffic."""
+    readings: list[Reading]
+    """Of the reference."""
+    groups: Tensor
+    """A number for each reference row, shared by repeats and by the sections of one document."""
     own_rows: int
     """How many of those are from `in_dist`."""
     ood: Corpus | None
@@ -58,7 +65,8 @@ class Plan:
     """The texts that the model was trained on."""
 
     @classmethod
-    def of(cls, examples: Examples, checkpoint: Checkpoint | None, rate: float, most: int | None, seed: int) -> "Plan":
+    def of(cls, examples: Examples, encoder: WindowedEncoder, rate: float, most: int | None, seed: int) -> "Plan":
+        checkpoint = encoder.encoder.checkpoint
         own, needed = distinct(examples.in_dist.in_scope()), rows_needed(rate)
         traffic = Traffic.of(examples.traffic, own, seed) if examples.traffic else None
         live = traffic.in_scope.sample(most, seed) if traffic else own.take([])
@@ -66,12 +74,18 @@ class Plan:
         other_rows = bool(examples.calibration is not None or examples.validation or len(live) >= needed)
         seen = rows_seen_by(checkpoint, own, examples.unseen, other_rows) if checkpoint else set()
         own = capped(own, most, seen, seed)
+        documents = len(own)
+        if encoder.reader and not seen and documents < needed:
+            own = in_sections(own, read_within_budget(encoder, own.texts, most), _SECTIONS_FOR_EACH_NEEDED * needed)
         reference = joined(own, live)
         assert reference is not None
         if len(reference) < 2:
             raise LatentOODError(f"{own.origin} has {len(reference)} distinct in-scope texts: too few to fit on.")
 
-        groups = torch.tensor(repeat_groups(reference.texts))
+        readings = read_within_budget(encoder, reference.texts, most)
+        groups = torch.tensor(repeat_groups([reading.text for reading in readings]))
+        if FOLDS <= documents < len(own):
+            groups[: len(own)] = len(reference) + torch.tensor(own.rows)
         counted = _may_count(reference, groups, {*with_new_classes(own, seen, seed)}, needed)
         is_live = torch.arange(len(reference)) >= len(own)
         apart, source = _apart(examples, reference, seen, rate, int((counted & is_live).sum()) >= needed)
@@ -88,15 +102,22 @@ class Plan:
         else:
             folds = _folds(reference, groups, counted if counted.sum() >= needed else None, seed, enough)
         ood = _ood_examples(examples, traffic, reference, apart, most, seed)
-        return cls(reference, len(own), ood, traffic, apart, source, folds, counted, seen)
+        return cls(reference, readings, groups, len(own), ood, traffic, apart, source, folds, counted, seen)
 
-    def slipped(self, seed: int) -> dict[int, str]:
-        """For some examples in the folds, the row's number and its text with a slip of the keyboard."""
+    def slipped(self, seed: int) -> dict[int, Reading]:
+        """For some examples in the folds, the row's number and its text with a slip of the keyboard.
+
+        The slip is not mended. It stands for all the ways in which live texts are less tidy than examples.
+        """
         rows = [at for at in torch.cat(self.folds).tolist() if at < self.own_rows]
         share = min(max(_SLIPS / max(self.own_rows, 1), _LEAST_SHARE), _MOST_SHARE)
         chosen = np.random.default_rng(seed).permutation(rows)[: round(share * len(rows))].tolist()
-        texts = {at: with_a_slip(self.reference.texts[at], seed) for at in sorted(chosen)}
-        return {at: text for at, text in texts.items() if isinstance(text, str) and text != self.reference.texts[at]}
+        slipped = {}
+        for at in sorted(chosen):
+            own = self.readings[at]
+            if len(own.windows) == 1 and isinstance(text := with_a_slip(own.text, seed), str) and text != own.text:
+                slipped[at] = Reading(text, text, [text], own.tokens)
+        return slipped
 
 
 def _folds(rows: Corpus, groups: Tensor, wanted: Tensor | None, seed: int, enough: int) -> list[Tensor]:

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import safetensors.torch
 import torch
 import xxhash
@@ -87,6 +88,9 @@ def _encoded(value: Any, path: str, tensors: dict[str, torch.Tensor]) -> Any:
     if isinstance(value, torch.Tensor):
         tensors[path] = value.detach().to("cpu", copy=True).contiguous()
         return {"tensor": path}
+    if isinstance(value, np.ndarray):
+        tensors[path] = torch.tensor(value)
+        return {"array": path}
     if isinstance(value, Component):
         return _entry_of(value, path, tensors).model_dump(exclude_defaults=True)
     if isinstance(value, dict) and all(isinstance(name, str) for name in value):
@@ -127,6 +131,8 @@ def _decoded(value: Any, tensors: dict[str, torch.Tensor], outside: Mapping[str,
         return value
     if "tensor" in value:
         return tensors[value["tensor"]]
+    if "array" in value:
+        return tensors[value["array"]].numpy()
     if "tuple" in value:
         return tuple(_decoded(value["tuple"], tensors, outside))
     if "kind" not in value:

@@ -56,7 +56,7 @@ class Benchmark:
         inside = inside.sample(max_test, seed)
         outside = {name: rows.sample(max_test, seed) for name, rows in outside.items()}
 
-        tested = {text for rows in (inside, *outside.values()) for text in rows.identities}
+        tested = _identities(inside, *outside.values())
         reference = selection.required_rows("train", classes).sample(max_train, seed)
         examples = selection.other(ood_train, "train", divided=ood_train in ood_test) if ood_train else None
         benchmark = cls(
@@ -93,10 +93,18 @@ class Benchmark:
         return [text for rows in sets if rows for text in rows.texts]
 
     @property
+    def tested(self) -> set[int]:
+        return _identities(self.inside, *self.outside.values())
+
+    @property
     def test_key(self) -> str:
         """Equal for benchmarks with the same test rows, whose scores can be paired."""
         sets = {"": self.inside, **self.outside}
         return xxhash.xxh3_64_hexdigest(repr({name: rows.identities for name, rows in sets.items()}).encode())
+
+
+def _identities(*sets: Corpus) -> set[int]:
+    return {text for rows in sets for text in rows.identities}
 
 
 def _apart(rows: Corpus, others: set[int], why: str) -> Corpus:

@@ -1,7 +1,7 @@
 """Fit one detector on a benchmark, and measure it."""
 
 import platform
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from importlib.metadata import version
 from typing import Any
@@ -11,12 +11,16 @@ import torch
 from torch import Tensor
 
 from latent_ood import metrics
-from latent_ood.calibration.labels import LabelledRows, head_outputs
+from latent_ood.calibration.labels import HeadLabels, LabelledRows, head_outputs
+from latent_ood.core.checks import checked
 from latent_ood.core.texts import Vector, parts
-from latent_ood.data.corpus import Corpus
+from latent_ood.data.corpus import Corpus, joined
 from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector, Fusion
 from latent_ood.encoders import CachedEncoder, Encoder
+from latent_ood.encoders.windowed import WindowedEncoder
+from latent_ood.guard.fitting import Read, fit_parts
+from latent_ood.guard.plan import Examples
 from latent_ood.reporting.runs import Run
 from latent_ood.workflows.benchmark import Benchmark
 from latent_ood.workflows.layer_scan import scan_layers
@@ -24,6 +28,11 @@ from latent_ood.workflows.selection import FLAGGED, Selection
 
 _PACKAGES = ("latent-ood", "torch", "transformers", "pytorch-lightning", "torchmetrics", "datasets", "numpy")
 _MISSES, _MISS_CHARACTERS = 5, 400
+# The rate at which a guard weighs a text's passages against the whole.
+_RATE = 0.05
+
+Scorer = Callable[[Corpus], Iterator[tuple[Tensor, Tensor | None]]]
+"""Gives the scores and any logits of some rows, a part at a time."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +57,7 @@ class Evaluation:
     max_test: int | None = None
     layer_scan: bool = False
     traffic: Source | None = None
+    read: Read = "start"
 
     def run(self) -> Run:
         detector, name, encoder = self.method.detector, f"detector={self.method.name}", self.encoder
@@ -57,22 +67,12 @@ class Evaluation:
             self.selection, encoder.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test, self.traffic
         )
         encoder.check_needs(detector, name, benchmark.reference, has_ood=bool(benchmark.ood_train))
-        encoder.prepare(benchmark.texts)
-
-        reference, labels = encoder.encode(benchmark.reference.texts), benchmark.reference.labels
-        outputs = head_outputs(LabelledRows.of(reference, labels), encoder.head)
-        examples = encoder.encode(benchmark.ood_train.texts) if benchmark.ood_train else None
         if traffic := benchmark.traffic:
             traffic.warn_of_unused(name, detector.uses_ood, type(detector) is Fusion)
-        if traffic and type(detector) is Fusion:
-            unlabelled = encoder.encode(traffic.unlabelled.texts) if traffic.unlabelled else None
-            live = bool(traffic.in_scope)
-            detector.to(self.device).learn(reference, labels, examples, unlabelled=unlabelled, has_live_rows=live)
-        else:
-            detector.to(self.device).fit(reference, labels, examples)
-        del reference, examples
-        inside, predicted = _scored(detector, encoder, benchmark.inside)
-        outside = {name: _scored(detector, encoder, rows)[0] for name, rows in benchmark.outside.items()}
+        as_guard = checked("read", self.read, Read) == "whole"
+        scored, outputs = self._fit_guard(benchmark) if as_guard else self._fit_detector(benchmark)
+        inside, predicted = _joined(scored(benchmark.inside))
+        outside = {name: _joined(scored(rows))[0] for name, rows in benchmark.outside.items()}
 
         shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted, outputs)
         results = []
@@ -120,6 +120,48 @@ class Evaluation:
         )
         return Run(results, pd.concat(frames, ignore_index=True), about)
 
+    def _fit_detector(self, benchmark: Benchmark) -> tuple[Scorer, dict[str, int] | None]:
+        """What scores the test rows, and the head's output for each class."""
+        detector, encoder, traffic = self.method.detector.to(self.device), self.encoder, benchmark.traffic
+        encoder.prepare(benchmark.texts)
+        reference, labels = encoder.encode(benchmark.reference.texts), benchmark.reference.labels
+        examples = encoder.encode(benchmark.ood_train.texts) if benchmark.ood_train else None
+        if traffic and type(detector) is Fusion:
+            unlabelled = encoder.encode(traffic.unlabelled.texts) if traffic.unlabelled else None
+            detector.learn(reference, labels, examples, unlabelled=unlabelled, has_live_rows=bool(traffic.in_scope))
+        else:
+            detector.fit(reference, labels, examples)
+
+        def scored(rows: Corpus) -> Iterator[tuple[Tensor, Tensor | None]]:
+            return ((detector.score(latents), latents.logits) for latents in encoder.chunks(rows.texts))
+
+        return scored, head_outputs(LabelledRows.of(reference, labels), encoder.head)
+
+    def _fit_guard(self, benchmark: Benchmark) -> tuple[Scorer, dict[str, int] | None]:
+        """The same for a guard around the detector, whose score takes in all of a text."""
+        detector, traffic, reference = self.method.detector, benchmark.traffic, benchmark.reference
+        validation = self.selection.rows("calibration", self.selection.classes(self.encoder.checkpoint))
+        examples = Examples(
+            reference,
+            validation=validation and validation.without(benchmark.tested),
+            ood_train=benchmark.ood_train,
+            traffic=joined(traffic.in_scope, traffic.unlabelled) if traffic else None,
+            unseen=True,
+        )
+        settings: dict[str, Any] = {"false_rejection_rate": _RATE, "max_train": None, "seed": self.selection.seed}
+        _, calibrated, inputs = fit_parts(
+            examples, self.encoder, detector, device=self.device, read="whole", **settings
+        )
+        encoder = WindowedEncoder(self.encoder, inputs.reader, detector)
+
+        def scored(rows: Corpus) -> Iterator[tuple[Tensor, Tensor | None]]:
+            encoder.prepare(encoder.read(rows.texts))
+            chunks = (encoded for _, encoded in encoder.chunks(rows.texts))
+            return ((calibrated.judge(*encoded).ood_score.cpu(), encoded.latents.logits) for encoded in chunks)
+
+        head = calibrated.classes if isinstance(calibrated.labels_, HeadLabels) and reference.labels else None
+        return scored, {name: at for at, name in enumerate(head)} if head else None
+
     def _shared_columns(self, benchmark: Benchmark) -> dict[str, Any]:
         return {
             "alpha": getattr(getattr(self.method.detector, "aggregation_", None), "alpha", None),
@@ -146,14 +188,10 @@ class Evaluation:
         return found
 
 
-def _scored(detector: Detector, encoder: Encoder, rows: Corpus) -> tuple[Tensor, Tensor | None]:
-    """The rows' scores, and the head's predictions if there is a head."""
-    scores, predicted = [], []
-    for latents in encoder.chunks(rows.texts):
-        scores.append(detector.score(latents))
-        if latents.logits is not None:
-            predicted.append(latents.logits.argmax(1))
-    return torch.cat(scores), torch.cat(predicted) if predicted else None
+def _joined(parts: Iterable[tuple[Tensor, Tensor | None]]) -> tuple[Tensor, Tensor | None]:
+    """All the scores, and the head's predictions if there are logits."""
+    scores, logits = zip(*parts, strict=True)
+    return torch.cat(scores), None if logits[0] is None else torch.cat(logits).argmax(1)
 
 
 def _worst_misses(name: str, rows: Corpus, scores: Tensor, is_ood: bool) -> list[dict[str, Any]]:

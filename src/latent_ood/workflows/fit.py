@@ -9,7 +9,7 @@ from latent_ood.data.sources import Source
 from latent_ood.detectors import Detector
 from latent_ood.encoders import Encoder
 from latent_ood.guard import Guard
-from latent_ood.guard.fitting import fit_parts
+from latent_ood.guard.fitting import Read, fit_parts
 from latent_ood.guard.plan import Examples
 from latent_ood.workflows.selection import Selection
 
@@ -26,6 +26,7 @@ class Fitting:
     ood_train: Source | None = None
     traffic: Source | None = None
     max_train: int | None = None
+    read: Read = "whole"
 
     def run(self) -> Guard:
         selection = self.selection
@@ -51,5 +52,6 @@ class Fitting:
                 max_train=self.max_train,
                 seed=selection.seed,
                 device=self.device,
+                read=self.read,
             )
         )

@@ -89,6 +89,9 @@ def score_file(
         added["predicted_label"] = pa.string()
     if guard.calibrated.labels_ and guard.calibrated.labels_.sharpness_:
         added["label_confidence"] = pa.float64()
+    added["truncated"] = pa.bool_()
+    if guard.inputs.reader:
+        added["furthest_part"] = pa.string()
     if nearest:
         added["nearest_rows"] = pa.list_(pa.int64())
     if taken := [prefix + name for name in added if prefix + name in columns]:

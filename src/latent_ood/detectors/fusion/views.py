@@ -10,6 +10,7 @@ from torch import Tensor
 
 from latent_ood.core.component import Component
 from latent_ood.core.latents import Latents, widened
+from latent_ood.core.windows import Windows
 from latent_ood.detectors.base import CHUNK_ROWS
 from latent_ood.detectors.neighbours import unit
 
@@ -92,6 +93,11 @@ def spaces(mean: Tensor) -> tuple[Tensor, Tensor]:
     """Unit vectors of the lower half of the layers, which holds the wording, and of the last layer."""
     layers = unit(widened(mean))
     return unit(layers[:, : (layers.shape[1] + 1) // 2].sum(1)), layers[:, -1].contiguous()
+
+
+def windows_from(mean: Tensor, counts: Tensor, tokens: Tensor) -> Windows:
+    """`mean` holds the states of windows, of which each text has `counts`."""
+    return Windows(torch.stack(spaces(mean), dim=1), mean[:, -1].norm(dim=1), counts, tokens)
 
 
 def joint(wording: Tensor, last: Tensor, with_wording: bool) -> Tensor:
