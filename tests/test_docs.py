@@ -46,6 +46,16 @@ def test_guarding(cli, inbox):
     assert Path("recalibrated/guard.json").exists()
 
 
+def test_reading(cli, inbox):
+    Path("manual").mkdir()
+    for topic, words in tiny.TOPICS.items():
+        Path(f"manual/{topic}.md").write_text(". ".join(tiny.sentences(words, 80)))
+    names = follow("reading.md", cli)
+    assert names["verdict"].is_ood and "volcano" in names["verdict"].furthest_part
+    assert names["plain"].ood_score == names["dressed"].ood_score
+    assert pd.read_csv("questions-scored.csv").is_ood.tolist() == [False, True]
+
+
 def test_extending(cli, inbox, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
     follow("extending.md", cli)

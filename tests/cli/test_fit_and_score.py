@@ -19,7 +19,7 @@ def fitted(cli, files, encoder_folder):
 
 
 def test_every_row_comes_out_in_order_with_its_other_columns(cli, fitted):
-    texts = [*tiny.tickets(1100, seed=1)[0], "", "NA", "=card", "card " * 12_000]
+    texts = [*tiny.tickets(1100, seed=1)[0], "", "NA", "=card", "card " * 30_000]
     ids = [f"{at:05}" for at in range(len(texts))]
     tiny.write_csv(Path("new.csv"), id=ids, Text=texts)
     printed = cli(*SCORE, "input=new.csv", "output=scored.csv", "nearest=2")

@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 from latent_ood import LatentOODError
+from latent_ood.data.corpus import from_python
 from latent_ood.data.layout import Layout
 from latent_ood.data.sources import Library, Source
 
@@ -119,3 +120,31 @@ def test_parts_may_spell_their_header_differently():
     make("part-0.csv")
     Path("data/part-1.csv").write_text("Text\nhello\n")
     assert read().texts == ["in part-0.csv", "hello"]
+
+
+def texts_and_labels(folder, **settings):
+    corpus = from_python(Path(folder), Layout(**settings))
+    return sorted(corpus.texts), corpus.labels
+
+
+def test_a_folder_of_documents_is_a_text_for_each_file(caplog):
+    pages = {"README.md": "# A\n\nb", "testing.rst": "c\nd", "api/e.html": "<p>e</p>", "api/f.txt": "f\ng"}
+    for name, content in (pages | {".git/x.md": "hidden", "scan.pdf": "%PDF"}).items():
+        Path("docs", name).parent.mkdir(parents=True, exist_ok=True)
+        Path("docs", name).write_text(content)
+    assert texts_and_labels("docs") == (sorted(pages.values()), None)
+    assert "not read as documents: 'scan.pdf'" in caplog.text
+
+
+def test_notes_beside_a_table_are_no_documents():
+    Path("data").mkdir()
+    for name, content in {"README.md": "a", "notes.md": "b", "tickets.csv": "text\nlost card\n"}.items():
+        Path("data", name).write_text(content)
+    assert texts_and_labels("data") == (["lost card"], None)
+
+
+def test_text_files_in_paragraphs_are_documents():
+    Path("kb").mkdir()
+    for name in "abcde":
+        Path(f"kb/{name}.txt").write_text(f"{name}\n\nmore\nlines")
+    assert len(texts_and_labels("kb")[0]) == 5

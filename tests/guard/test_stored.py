@@ -74,6 +74,18 @@ def test_a_guard_with_traffic_and_every_view_scores_the_same():
     torch.testing.assert_close(found, expected, rtol=1e-3, atol=1e-3)
 
 
+def test_a_guard_reads_and_scores_whole_texts_the_same():
+    guard = Guard.load(STORED / "format_2/with_reader", backbone=STORED / "format_1/guard/backbone")
+    expected = json.loads((STORED / "format_2/with_reader.json").read_text())
+    assert [verdict.ood_score for verdict in guard(list(expected))] == pytest.approx(list(expected.values()), abs=1e-3)
+
+
+def test_a_stored_guard_still_reads_only_the_start():
+    guard, start = Guard.load(STORED / "format_1/guard"), "lost card " * 40
+    assert guard(start + "snow").ood_score == guard(start + "loan").ood_score and guard(start).truncated
+    assert guard("<p>lost card</p>").ood_score != guard("lost card").ood_score
+
+
 def test_a_change_to_a_format_needs_a_new_version():
     found = {
         f"{form.kind} {form.version}": sorted(field.stored_as for field in declared_fields(kind).values())

@@ -115,7 +115,7 @@ class Paired(VectorDetector):
         self.shape = (-1,)
 
     def _score_vectors(self, vectors, classes):
-        return vectors[:, 0].view(self.shape)
+        return vectors.amax(1).view(self.shape)
 
 
 def test_an_outside_detectors_tuples_and_mistakes():

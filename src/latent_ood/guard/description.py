@@ -19,6 +19,11 @@ def threshold_account(calibrated: CalibratedDetector, inputs: Inputs) -> str:
         f"The threshold for {rate:.1%} comes from {count:,} {rows}. Of {inputs.takes} like those it rejects "
         f"{low:.1%} to {high:.1%}, with 90% confidence."
     )
+    if calibrated.passages_ and calibrated.passages_.questions_:
+        account += (
+            f" The texts are long, so one of under {calibrated.passages_.questions_.shorter_than_} tokens, such as a "
+            "question, is judged by its subject alone."
+        )
     if not inputs.threshold_from.startswith("examples"):
         return account
     return (
