@@ -13,7 +13,7 @@ from latent_ood import Guard, Latents
 from latent_ood.data.sources import Library
 from latent_ood.encoders import CachedEncoder
 from latent_ood.presets import named
-from latent_ood.reporting.tables import Table
+from latent_ood.reporting.table import Table
 from latent_ood.storage.cache import cache_root
 
 DISTILBERT = "distilbert/distilbert-base-uncased-finetuned-sst-2-english"

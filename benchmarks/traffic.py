@@ -17,7 +17,7 @@ from latent_ood import Backbone
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.encoders import CachedEncoder
 from latent_ood.presets import named
-from latent_ood.workflows.benchmark import Benchmark
+from latent_ood.workflows.benchmark import Benchmark, Task
 from latent_ood.workflows.selection import Selection
 
 NEAR = ("sofmattress", "powerplay11", "clinc_banking", "banking77_oos")
@@ -127,7 +127,7 @@ def distances(seeds=3):
         errors = {}
         for seed in range(seeds if known else 1):
             drawn = Benchmark.draw(
-                Selection(LIBRARY, source(name), known, seed=seed), None, None, [], most_train, most_test
+                Task(Selection(LIBRARY, source(name), known, seed=seed), max_train=most_train, max_test=most_test)
             )
             reference, *tests = (
                 encoder(model).encode(part.texts) for part in (drawn.reference, drawn.inside, *drawn.outside.values())

@@ -22,6 +22,7 @@ ood_train: null
 ood_flags: []
 read: whole  # all of a text, without markup, greetings and slips; start: its first tokens as they are
 pooling: cls
+meaning_model: null  # for fusion on translations: a multilingual sentence encoder, such as labse
 device: null  # such as cpu or cuda:1; null: a GPU if there is one
 max_train: 20000
 

@@ -6,6 +6,8 @@ defaults:
 
 runs: ???
 output: null  # null: the folder of the runs
+objective: null  # the metric of the main table; null: the runs' own
+baseline: null  # the method that paired tests compare with; null: the best
 
 hydra:
   output_subdir: null

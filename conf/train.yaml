@@ -1,9 +1,12 @@
 defaults:
   - common
   - sources
+  - measuring
   - _self_
   - backbone: mpnet
   - loss: cosine_margin
+  - aggregation: mean
+  - detector: null
   - trainer: default
   - logger: wandb
   - experiment: null

@@ -1,6 +1,6 @@
 # @package _global_
 # Sweeps every detector that a classifier supports.
-ood_train: sst2
+ood_train: auto  # sst2, or wmt16 if that is in_dist
 
 hydra:
   mode: MULTIRUN

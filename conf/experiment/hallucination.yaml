@@ -8,5 +8,7 @@ defaults:
 in_dist: hallucinations
 ood_flags: [repetitions, strong-unsupport, full-unsupport]
 test_share: 0.6
+validation_share: 0.5
+meaning_model: labse
 max_train: null
 max_test: null

@@ -1,4 +1,4 @@
-"""What an aggregation is, and the two that have nothing to learn."""
+"""What an aggregation is, and those that have nothing to learn."""
 
 from collections.abc import Sequence
 from typing import Self
@@ -6,6 +6,7 @@ from typing import Self
 from torch import Tensor
 
 from latent_ood.core.component import Component
+from latent_ood.core.errors import LatentOODError
 
 
 class Aggregation(Component, kind="aggregation"):
@@ -40,3 +41,20 @@ class Last(Aggregation, kind="last"):
 
     def __call__(self, states: Tensor) -> Tensor:
         return states[:, -1]
+
+
+class Layer(Aggregation, kind="layer"):
+    """z = h_l, for a layer l counted from 1, or from the last as -1."""
+
+    layer: int
+
+    def __init__(self, *, layer: int = 1) -> None:
+        self.layer = layer
+
+    def fit(self, reference: Tensor, ood: Tensor | None = None) -> Self:
+        if not 1 <= abs(self.layer) <= reference.shape[1]:
+            raise LatentOODError(f"aggregation.layer is {self.layer}, and the layers are 1 to {reference.shape[1]}.")
+        return self
+
+    def __call__(self, states: Tensor) -> Tensor:
+        return states[:, self.layer - (self.layer > 0)]

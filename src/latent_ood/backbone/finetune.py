@@ -24,7 +24,7 @@ from latent_ood.backbone.loading import (
     quiet_transformers,
     token_limit,
 )
-from latent_ood.backbone.losses import Loss
+from latent_ood.backbone.losses import OUTLIER, Loss
 from latent_ood.backbone.trainers import quiet_trainer
 from latent_ood.compute.devices import best_device
 from latent_ood.compute.layers import speed_up_training
@@ -40,6 +40,7 @@ _PRECISIONS = {"float32": "32-true", "bfloat16": "bf16-mixed", "float16": "16-mi
 ROWS_IN_AN_EPOCH = 2400
 _USUAL_RATE, _USUAL_WIDTH = 5e-5, 768
 _ROWS_FOR_A_CLASS_MEAN = 32
+_ROWS_FOR_EACH_OUTLIER = 4
 Labelled = tuple[Sequence[str], Sequence[int]]
 
 
@@ -65,6 +66,16 @@ def grouped_batches(lengths: Sequence[int], batch_size: int, seed: Sequence[int]
     return [batches[at] for at in random.permutation(len(batches))]
 
 
+def paired_batches(lengths: Sequence[int], labels: Sequence[int], size: int, seed: Sequence[int]) -> list[list[int]]:
+    """The same, with each row beside another of its class, where it has one."""
+    jittered = np.array(lengths) * np.random.default_rng(seed).uniform(0.7, 1.3, len(lengths))
+    order = np.lexsort((jittered, labels))
+    classes = np.split(order, np.flatnonzero(np.diff(np.array(labels)[order])) + 1)
+    pairs = [own[start : start + 2].tolist() for own in classes for start in range(0, len(own), 2)]
+    batches = grouped_batches([max(lengths[row] for row in pair) for pair in pairs], max(size // 2, 1), seed)
+    return [[row for pair in batch for row in pairs[pair]] for batch in batches]
+
+
 class FineTuner(LightningModule):
     def __init__(self, checkpoint: Checkpoint, classes: list[str], recipe: Recipe, loss: Loss, seed: int) -> None:
         super().__init__()
@@ -78,13 +89,22 @@ class FineTuner(LightningModule):
         self.rows: dict[str, list[tuple[list[int], int]]] = {}
 
     def run(
-        self, train: Labelled, validation: Labelled | None, folder: Path, trainer: Mapping[str, Any], logger: Any
+        self,
+        train: Labelled,
+        validation: Labelled | None,
+        outliers: Sequence[str],
+        folder: Path,
+        trainer: Mapping[str, Any],
+        logger: Any,
     ) -> None:
         """Train, resuming from `folder` if a run stopped there, and end with the best epoch's weights.
 
         The best epoch has the highest accuracy on `validation` or, with none, the lowest loss on the training rows.
         """
-        self.rows = {"train": self._tokenized(train)}
+        self.rows = {
+            "train": self._tokenized(train),
+            "outliers": self._tokenized((outliers, [OUTLIER] * len(outliers))),
+        }
         self.rows["sample"] = _some_of_each_class(self.rows["train"], self.seed)
         self.rows["validation"] = self._tokenized(validation) if validation else self.rows["sample"]
         self.validates = validation is not None
@@ -129,9 +149,6 @@ class FineTuner(LightningModule):
     def head(self) -> torch.nn.Linear:
         return last_layer_of_head(self.model)
 
-    def forward(self, batch: dict[str, Tensor]) -> Tensor:
-        return self.loss.logits(self.head, self._features(batch))
-
     def save(self, folder: Path) -> None:
         with quiet_transformers():
             self.model.save_pretrained(folder)
@@ -140,12 +157,14 @@ class FineTuner(LightningModule):
     def train_dataloader(self) -> DataLoader:
         passes = -(-ROWS_IN_AN_EPOCH // len(self.rows["train"]))
         batches = [batch for number in range(passes) for batch in self._batches("train", number)]
+        if self.rows["outliers"]:
+            batches = self._with_outliers(batches)
         ranks = self.trainer.world_size
         batches += (batches * ranks)[: -len(batches) % ranks]  # Ranks must take the same number of steps.
-        return self._loader("train", batches[self.global_rank :: ranks])
+        return self._loader(self.rows["train"] + self.rows["outliers"], batches[self.global_rank :: ranks])
 
     def val_dataloader(self) -> DataLoader:
-        return self._loader("validation", self._batches("validation"))
+        return self._loader(self.rows["validation"], self._batches("validation"))
 
     def on_train_epoch_start(self) -> None:
         # Dropout depends on the epoch alone, so a resumed run equals one that was never stopped.
@@ -153,17 +172,19 @@ class FineTuner(LightningModule):
         torch.manual_seed(int(entropy.generate_state(1)[0]))
 
     def training_step(self, batch: dict[str, Tensor]) -> Tensor:
-        loss = self.loss(self(batch), batch["labels"])
+        features = self._features(batch)
+        loss = self.loss(self.loss.logits(self.head, features), batch["labels"], features)
         if not loss.isfinite():
             raise LatentOODError("The training loss is not finite. Lower learning_rate.")
         self.log("train/loss", loss, batch_size=len(batch["labels"]))
         return loss
 
     def validation_step(self, batch: dict[str, Tensor]) -> None:
-        logits, labels = self(batch), batch["labels"]
+        features, labels = self._features(batch), batch["labels"]
+        logits = self.loss.logits(self.head, features)
         self.validation_metrics.update(logits.argmax(1), labels)
         if not self.validates:
-            self.log("train/epoch_loss", self.loss(logits, labels), batch_size=len(labels))
+            self.log("train/epoch_loss", self.loss(logits, labels, features), batch_size=len(labels))
 
     def on_validation_epoch_end(self) -> None:
         values = self.validation_metrics.compute()
@@ -205,7 +226,7 @@ class FineTuner(LightningModule):
     @torch.no_grad()
     def _sampled_features(self, device: torch.device) -> tuple[Tensor, Tensor]:
         self.model.eval().to(device)
-        batches = list(self._loader("sample", self._batches("sample")))
+        batches = list(self._loader(self.rows["sample"], self._batches("sample")))
         features = [self._features({name: value.to(device) for name, value in batch.items()}) for batch in batches]
         self.model.train().cpu()
         return torch.cat(features).cpu(), torch.cat([batch["labels"] for batch in batches])
@@ -215,11 +236,23 @@ class FineTuner(LightningModule):
         return list(zip(ids, rows[1], strict=True))
 
     def _batches(self, split: str, number: int = 0) -> list[list[int]]:
-        lengths = [len(ids) for ids, _ in self.rows[split]]
-        return grouped_batches(lengths, self.recipe.batch_size, (self.seed, self.current_epoch, number))
+        lengths, labels = zip(*((len(ids), label) for ids, label in self.rows[split]), strict=True)
+        seed = (self.seed, self.current_epoch, number)
+        if self.loss.compares_rows and split == "train":
+            return paired_batches(lengths, labels, self.recipe.batch_size, seed)
+        return grouped_batches(lengths, self.recipe.batch_size, seed)
 
-    def _loader(self, split: str, batches: list[list[int]]) -> DataLoader:
-        rows: Any = self.rows[split]
+    def _with_outliers(self, batches: list[list[int]]) -> list[list[int]]:
+        """Outliers are numbered after the training rows. A batch takes some of about its length, to spare padding."""
+        rows, random = self.rows["train"], np.random.default_rng((self.seed, self.current_epoch))
+        lengths = np.array([len(ids) for ids, _ in self.rows["outliers"]])
+        order, count = lengths.argsort(), max(self.recipe.batch_size // _ROWS_FOR_EACH_OUTLIER, 1)
+        ranks = np.argsort([len(rows[batch[-1]][0]) for batch in batches], kind="stable").argsort()
+        shares = (ranks[:, None] / len(batches) + random.uniform(-0.1, 0.1, (len(batches), count))).clip(0, 1)
+        chosen = len(rows) + order[(shares * (len(order) - 1)).round().astype(int)]
+        return [batch + own for batch, own in zip(batches, chosen.tolist(), strict=True)]
+
+    def _loader(self, rows: Any, batches: list[list[int]]) -> DataLoader:
         return DataLoader(rows, batch_sampler=batches, collate_fn=self._collate, generator=torch.Generator())
 
     def _collate(self, rows: list[tuple[list[int], int]]) -> dict[str, Tensor]:

@@ -68,8 +68,11 @@ def _set_languages(checkpoint: Checkpoint, tokenizer: Any) -> None:
         )
 
 
-def load_for_inference(checkpoint: Checkpoint, tokenizer: Any) -> Any:
-    if checkpoint.has_head:
+def load_plain(checkpoint: Checkpoint, tokenizer: Any, as_causal_model: bool = False) -> Any:
+    """The model as transformers gives it."""
+    if as_causal_model:
+        kind: Any = transformers.AutoModelForCausalLM
+    elif checkpoint.has_head:
         kind = transformers.AutoModelForSequenceClassification
     elif checkpoint.translates:
         kind = transformers.AutoModelForSeq2SeqLM
@@ -80,6 +83,11 @@ def load_for_inference(checkpoint: Checkpoint, tokenizer: Any) -> Any:
     model, absent = _load_model(kind, checkpoint, tokenizer)
     # A base model's pooler is never used, and masked language models are saved without one.
     _refuse_random_weights(checkpoint, [key for key in absent if checkpoint.has_head or "pooler" not in key])
+    return model
+
+
+def load_for_inference(checkpoint: Checkpoint, tokenizer: Any) -> Any:
+    model = load_plain(checkpoint, tokenizer)
     if model.config._attn_implementation == "sdpa":
         with quiet_transformers():
             softcapped = getattr(model.config, "attn_logit_softcapping", None)

@@ -79,7 +79,9 @@ def _terminable() -> Iterator[None]:
 
 class _ToStandardError(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        print(self.format(record), file=sys.stderr)
+        from latent_ood.core.progress import JOB
+
+        print(JOB.get() + self.format(record), file=sys.stderr)
 
 
 def show_log() -> None:

@@ -6,7 +6,7 @@ from pathlib import Path
 # Keys whose values are paths or names, and so text even where they read like a number or a function.
 _TEXT_KEYS = {
     *("in_dist", "ood_train", "ood_test", "calibration", "input", "output", "guard", "runs", "backbone.name"),
-    *("backbone.revision", "vector_column", "traffic", "ood_label"),
+    *("backbone.revision", "vector_column", "traffic", "ood_label", "ood_validation", "baseline", "meaning_model"),
     *("data_dir", "cache_dir", "hydra.run.dir", "hydra.sweep.dir", "column_prefix"),
     *("text_column", "label_column", "translation_column", "ood_flags", "no_label"),
 }
@@ -16,7 +16,7 @@ _PLAIN = re.compile(r"[A-Za-z_/][\w./-]*", re.ASCII)
 def as_overrides(arguments: list[str], sweeping: bool) -> list[str]:
     # Hydra first composes a sweep's config with each swept group at its default, which lacks the others' keys.
     swept = tuple(
-        f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation)=.*,.*", item))
+        f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation|loss)=.*,.*", item))
     )
     return ["++" * item.startswith(swept) + _quoted(item, sweeping) for item in arguments]
 

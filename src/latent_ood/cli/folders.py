@@ -1,7 +1,8 @@
 """The folders that Hydra makes for a run or a sweep, and the check that comes before it writes in them."""
 
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 from hydra.core.hydra_config import HydraConfig
 from hydra.experimental.callback import Callback
@@ -18,17 +19,25 @@ class Refusal(BaseException):
 
 
 class FolderCheck(Callback):
-    sweep: DictConfig | None = None
-    """The config of the sweep that is running, from which its jobs' results are merged."""
+    on_sweep: ClassVar[Callable[[DictConfig], None]] = staticmethod(lambda _: None)
+    """Learns of a sweep's config, before its sweeper is built."""
 
     def on_run_start(self, config: DictConfig, **_: Any) -> None:
         if config.hydra.output_subdir is not None:
             _check("hydra.run.dir", config.hydra.run.dir, kinds.HYDRA_RUN)
 
     def on_multirun_start(self, config: DictConfig, config_name: str, **_: Any) -> None:  # type: ignore[override]
-        merged = (kinds.RESULTS, kinds.REPORT) if config_name == "evaluate" else ()
+        merged = (kinds.RESULTS, kinds.REPORT) if config_name != "fit" and measures(config) else ()
         _check("hydra.sweep.dir", config.hydra.sweep.dir, kinds.HYDRA_SWEEP, *merged)
-        FolderCheck.sweep = config if merged else None
+        try:
+            FolderCheck.on_sweep(config)
+        except LatentOODError as error:
+            raise Refusal(error) from error
+
+
+def measures(sweep: DictConfig) -> bool:
+    """Whether a sweep's jobs have a detector. A group that is swept is not yet in its config."""
+    return "detector" in sweep or any(override.startswith("detector=") for override in sweep.hydra.overrides.task)
 
 
 def _check(setting: str, folder: object, hydras: kinds.Kind, *merged: kinds.Kind) -> None:

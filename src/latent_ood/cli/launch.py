@@ -2,21 +2,22 @@
 
 import re
 import sys
-import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import hydra
+from hydra.core.hydra_config import HydraConfig
 from hydra.errors import HydraException
 from omegaconf import DictConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from latent_ood.backbone.ranks import HelperRankDone
-from latent_ood.cli import show_log, sweeps
+from latent_ood.cli import show_log
 from latent_ood.cli.arguments import as_overrides
 from latent_ood.cli.folders import FolderCheck, Refusal, in_sweep
+from latent_ood.cli.sweeps import Sweep
 from latent_ood.core.conf import CONF
 from latent_ood.core.environment import environment
 from latent_ood.core.errors import LatentOODError, first_line, suggestion
@@ -27,12 +28,11 @@ _OVERRIDE = re.compile(r"[^-][^=]*=|~\w")
 def launch(command: str, arguments: list[str]) -> None:
     sweeping = bool({"-m", "--multirun"} & set(arguments))
     _refuse_shadowed_configs(arguments)
-    sweep = uuid.uuid4().hex[:12]
     # Hydra's parser wants the overrides in one run, so its flags go last.
     overrides = as_overrides([item for item in arguments if _OVERRIDE.match(item)], sweeping)
     flags = [item for item in arguments if not _OVERRIDE.match(item)]
-    FolderCheck.sweep = None
-
+    sweep = Sweep()
+    FolderCheck.on_sweep = sweep.start
     refused: list[Exception] = []
 
     def job(config: DictConfig) -> Any:
@@ -40,14 +40,16 @@ def launch(command: str, arguments: list[str]) -> None:
         try:
             if unset := OmegaConf.missing_keys(config):
                 raise LatentOODError(f"latent-ood {command} needs {', '.join(f'{key}=' for key in sorted(unset))}.")
+            _refuse_unread_additions(config, command)
             from latent_ood.cli import jobs
 
-            return getattr(jobs, command)(config, sweep)
+            with sweep.job(config):
+                return getattr(jobs, command)(config, sweep)
         except HelperRankDone:
             return None
         except Exception as error:
             if in_sweep():
-                sweeps.note_failure(sweep, error)
+                sweep.note_failure(error)
             elif isinstance(error, LatentOODError | BrokenPipeError):
                 return refused.append(error)  # Raised through Hydra, it would get a preamble.
             raise
@@ -59,12 +61,15 @@ def launch(command: str, arguments: list[str]) -> None:
         raise refusal.args[0] from None
     except (HydraException, OmegaConfBaseException) as error:
         raise LatentOODError(_explained(error, command)) from error
+    except KeyboardInterrupt:
+        sweep.finish(interrupted=True)
+        raise
     except Exception as error:
-        sweeps.finish(sweep)  # Hydra skips its own end-of-sweep callback when a job raises.
+        sweep.finish()  # Hydra skips its own end-of-sweep callback when a job raises.
         if isinstance(error, OSError) and error.filename:
             raise LatentOODError(f"Cannot use {error.filename}: {error.strerror}. Choose another place.") from error
         raise
-    sweeps.finish(sweep)
+    sweep.finish()
     if refused:
         raise refused[0]
 
@@ -89,6 +94,22 @@ def _refuse_shadowed_configs(arguments: list[str]) -> None:
             for file in folder.glob("*/*.yaml"):
                 if (CONF / file.relative_to(folder)).exists():
                     raise LatentOODError(f"{file} has the name of a built-in config, which would win. Rename it.")
+
+
+def _refuse_unread_additions(config: DictConfig, command: str) -> None:
+    """Hydra accepts any `+key=value`, and a key that nothing reads would be ignored in silence."""
+    added = [item for item in HydraConfig.get().overrides.task if item.startswith("+")]
+    if not (keys := {re.split("[.=@]", item.lstrip("+"))[0] for item in added} - {"hydra", "experiment"}):
+        return
+    files = [CONF / f"{command}.yaml"]
+    files += [CONF / f"{name}.yaml" for name in ("sources", "measuring", "guarding", "reading")]
+    known = _keys_in(files) | set(HydraConfig.get().runtime.choices)
+    for key in sorted(keys - known):
+        if "${" + key not in OmegaConf.to_yaml(config):
+            mend = " To measure on validation rows, use split=validation." * (key == "splits")
+            raise LatentOODError(
+                f"{key!r} is not a setting of {command}, and nothing reads it.{mend or suggestion(key, known)}"
+            )
 
 
 def _keys_in(files: list[Path]) -> set[str]:

@@ -1,61 +1,147 @@
-"""What a sweep does around its jobs: noting those that fail, and merging the results of the others."""
+"""What a sweep does around its jobs: counting them, steering a sweeper, noting failures, and merging results."""
 
-import json
+import inspect
+import math
+import shlex
 import sys
 import traceback
-from collections.abc import Sequence
-from contextlib import suppress
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 from hydra.core.hydra_config import HydraConfig
-from omegaconf import DictConfig
+from hydra.core.override_parser.overrides_parser import OverridesParser
+from hydra.utils import get_object
+from omegaconf import DictConfig, open_dict, read_write
 
 from latent_ood.cli.arguments import as_typed
-from latent_ood.cli.folders import FolderCheck, job_folder
+from latent_ood.cli.folders import in_sweep, job_folder, measures
+from latent_ood.core.conf import presets_of, read_yaml
 from latent_ood.core.errors import LatentOODError
-from latent_ood.storage import kinds
-from latent_ood.storage.outputs import Output
-
-(_FAILURE,) = kinds.FAILURE.files
+from latent_ood.core.objectives import LOWER_IS_BETTER
 
 
 def job_overrides() -> dict[str, str]:
     return dict(map(as_typed, HydraConfig.get().overrides.task))
 
 
-def note_failure(sweep: str, error: Exception) -> None:
-    """Leave the cause in the job's folder, since the job may be running in another process or machine."""
-    message = str(error) if isinstance(error, LatentOODError) else "".join(traceback.format_exception(error))
-    print(f"Job {HydraConfig.get().job.num} failed: {message}", file=sys.stderr)
-    failure = {"sweep": sweep, "overrides": job_overrides(), "message": message.strip().splitlines()[-1]}
-    with suppress(LatentOODError), Output(job_folder(), kinds.FAILURE).replacing() as staged:
-        (staged / _FAILURE).write_text(json.dumps(failure), encoding="utf-8")
+def config_folders() -> list[Path]:
+    return [Path(entry.path) for entry in HydraConfig.get().runtime.config_sources if entry.schema == "file"]
 
 
-def finish(sweep: str) -> None:
-    config = FolderCheck.sweep
-    if config is None:
-        return
-    folder = Path(config.hydra.sweep.dir)
-    notes = (file.read_bytes() for file in sorted(folder.rglob(_FAILURE)))
-    failures = [json.loads(note) for note in notes if sweep.encode() in note]
-    finished = _merge(config, folder, sweep, [failure["overrides"] for failure in failures])
-    if failures:
-        lines = (f"  {' '.join(map('='.join, job['overrides'].items()))}\n    {job['message']}" for job in failures)
-        raise LatentOODError("\n".join([f"{len(failures)} of {len(failures) + finished} jobs failed:", *lines]))
+def searches() -> bool:
+    """Whether a sweeper, such as Optuna's, chooses settings by what the jobs return."""
+    return in_sweep() and not HydraConfig.get().sweeper._target_.endswith("BasicSweeper")
 
 
-def _merge(config: DictConfig, folder: Path, sweep: str, failed: Sequence[dict[str, str]]) -> int:
-    """Write what a sweep's jobs share; return how many of them finished."""
-    from latent_ood.reporting import dashboard, report, tables
-    from latent_ood.reporting.runs import Study, read_runs
+class Sweep:
+    """One launch of a command. A single run never starts it. Jobs in other processes get a copy."""
 
-    runs = [run for run in read_runs(folder) if run.about["sweep"] == sweep]
-    if runs:
-        study = Study(runs, failed)
-        study.write_results(folder)
-        report.write(study, folder)
-        dashboard.Dashboard(**config.logger).log_summary(study, folder, group=f"sweep-{sweep}")
-        tables.show(tables.auroc_by_set(study))
-        print(f"The merged results.csv and report.html are in {folder}")
-    return len(runs)
+    def __init__(self) -> None:
+        self.name = uuid.uuid4().hex[:12]
+        self.folder: Path | None = None
+        self.jobs = 1
+        self.options: dict[str, list[str]] = {}
+        """The values of each swept key."""
+        self.logger: dict[str, Any] = {}
+        self.baseline: str | None = None
+        self.searches = False
+
+    def start(self, config: DictConfig) -> None:
+        sweeper = config.hydra.sweeper
+        typed = [
+            *(f"{key}={value}" for key, value in (sweeper.get("params") or {}).items()),
+            *config.hydra.overrides.task,
+        ]
+        for override in OverridesParser.create().parse_overrides(typed):
+            values = (
+                override.sweep_string_iterator() if override.is_choice_sweep() or override.is_range_sweep() else [""]
+            )
+            self.options[override.key_or_group] = list(values)
+        self.jobs = sweeper.get("n_trials") or math.prod(map(len, self.options.values()))
+        self.folder, self.baseline = Path(config.hydra.sweep.dir), config.get("baseline")
+        self.logger, self.searches = dict(config.get("logger") or {}), "direction" in sweeper
+        if self.searches and "objective" in config:
+            direction = "minimize" if config.objective in LOWER_IS_BETTER and measures(config) else "maximize"
+            asked = [item.partition("=")[2] for item in config.hydra.overrides.hydra if "sweeper.direction=" in item]
+            if asked and asked[-1].lower() != direction:
+                raise LatentOODError(f"A sweeper must {direction} objective={config.objective}. Drop its direction=.")
+            with read_write(sweeper):
+                sweeper.direction = direction
+
+    @contextmanager
+    def job(self, config: DictConfig) -> Iterator[None]:
+        """Run a job, under its number."""
+        if not in_sweep():
+            yield
+            return
+        from latent_ood.core.progress import JOB
+
+        self._drop_settings_of_other_options(config)
+        named = JOB.set(f"[job {HydraConfig.get().job.num + 1} of {self.jobs}] ")
+        try:
+            swept = (f"{key}={value}" for key, value in job_overrides().items() if self.options.get(key) != [""])
+            print(JOB.get() + " ".join(swept), file=sys.stderr)
+            yield
+        finally:
+            JOB.reset(named)
+
+    def note_failure(self, error: Exception) -> None:
+        """Leave the cause in the job's folder, since the job may be running in another process or machine."""
+        from latent_ood.reporting.runs import Failure
+
+        message = str(error) if isinstance(error, LatentOODError) else "".join(traceback.format_exception(error))
+        print(f"[job {HydraConfig.get().job.num + 1} of {self.jobs}] Failed: {message}", file=sys.stderr)
+        with suppress(LatentOODError):
+            Failure(self.name, job_overrides(), message.strip().splitlines()[-1]).write(job_folder())
+
+    def finish(self, interrupted: bool = False) -> None:
+        """Write what the finished jobs share, and name the failed ones."""
+        if self.folder is None:
+            return
+        from latent_ood.reporting import dashboard, report, tables
+        from latent_ood.reporting.runs import read_failures, read_runs
+        from latent_ood.reporting.study import Study
+
+        runs = [run for run in read_runs(self.folder) if run.about["sweep"] == self.name]
+        failed = [failure for failure in read_failures(self.folder) if failure.sweep == self.name]
+        study = Study(runs, failed, baseline=self.baseline)
+        if runs:
+            study.write_results(self.folder)
+            report.write(study, self.folder)
+            dashboard.Dashboard(**self.logger).log_summary(study, self.folder, group=f"sweep-{self.name}")
+            for table in tables.leading(study):
+                table.show()
+            print(f"The merged results.csv and report.html are in {self.folder}")
+        if (
+            self.searches
+            and (best := self.folder / "optimization_results.yaml").exists()
+            and not (failed or interrupted)
+        ):
+            print("The best trial:", *(f"{key}={value}" for key, value in read_yaml(best)["best_params"].items()))
+        if interrupted:
+            print(f"To resume, add hydra.sweep.dir={shlex.quote(str(self.folder))} to the command.", file=sys.stderr)
+        elif failed:
+            lines = (f"  {failure.job}\n    {failure.message}" for failure in failed)
+            raise LatentOODError("\n".join([f"{len(failed)} of {self.jobs} jobs failed:", *lines]))
+        elif runs:
+            study.require_baseline()
+
+    def _drop_settings_of_other_options(self, config: DictConfig) -> None:
+        """In `detector=mine,mahalanobis detector.gamma=1,2`, the setting is meant for the options that have it."""
+        for group, _, key in (override.partition(".") for override in job_overrides()):
+            if key and len(self.options.get(group, ())) > 1 and "_target_" in (config.get(group) or ()):
+                files = {name: file for folder in config_folders() for name, file in presets_of(group, folder).items()}
+                others = (read_yaml(files[name]) for name in self.options[group] if name in files)
+                targets = [other.get(group, other).get("_target_") for other in others]
+                if not _takes(config[group]._target_, key) and any(_takes(target, key) for target in targets):
+                    with open_dict(config):
+                        del config[group][key.partition(".")[0]]
+
+
+def _takes(target: str | None, key: str) -> bool:
+    with suppress(Exception):  # The job whose class cannot be imported says why.
+        return key.partition(".")[0] in inspect.signature(get_object(str(target))).parameters
+    return False

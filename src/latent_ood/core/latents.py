@@ -13,7 +13,7 @@ Pooling = Literal["cls", "mean"]
 POOLINGS = get_args(Pooling)
 _FEW_DIMENSIONS = 32
 # Fields with a column per token or byte, and the value that pads them.
-_PADDING = {"attention": 0, "tokens": -1, "characters": 0}
+_PADDING = {"attention": 0, "tokens": -1, "characters": 0, "probed": 0}
 
 
 def widened(states: Tensor) -> Tensor:
@@ -45,6 +45,12 @@ class Latents:
     """[texts]: the mean log-probability of a translation's tokens."""
     characters: Tensor | None = None
     """[texts, bytes]: the start of the text itself (see `characters_of`), padded with zeros."""
+    repetition: Tensor | None = None
+    """[texts]: the share of a translation's words that are repeats, less its source's."""
+    agreement: Tensor | None = None
+    """[texts]: the cosine between a translation's meaning and its source's, by a second model."""
+    probed: Tensor | None = None
+    """[texts, …]: what a `ProbingDetector` found."""
 
     @staticmethod
     def of_vectors(vectors: Tensor) -> "Latents":
@@ -104,10 +110,10 @@ class Latents:
 
 def _place(whole: dict[str, Tensor], count: int, rows: Tensor, piece: Mapping[str, Tensor]) -> None:
     for name, value in piece.items():
-        if name in _PADDING:
-            held = whole.setdefault(name, value.new_empty(count, 0))
+        if name in _PADDING and value.ndim > 1:
+            held = whole.setdefault(name, value.new_empty(count, 0, *value.shape[2:]))
             if (more := value.shape[1] - held.shape[1]) > 0:
-                whole[name] = torch.nn.functional.pad(held, (0, more), value=_PADDING[name])
+                whole[name] = torch.nn.functional.pad(held, (0, 0) * (value.ndim - 2) + (0, more), value=_PADDING[name])
             whole[name][rows, : value.shape[1]] = value
         else:
             if name not in whole:

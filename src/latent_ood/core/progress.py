@@ -1,15 +1,19 @@
 """The progress bar that every long step shows."""
 
 import sys
+from contextvars import ContextVar
 
 from tqdm import tqdm
+
+JOB: ContextVar[str] = ContextVar("job", default="")
+"""What opens each line of progress in a sweep, such as "[job 3 of 40] "."""
 
 
 def progress_bar(description: str, total: float | None, unit: str, *, shown: bool = True) -> tqdm:
     """A bar with time left. Short steps show none, and a log file gets a line twice a minute."""
     live = sys.stderr.isatty()
     return tqdm(
-        desc=description,
+        desc=JOB.get() + description,
         total=total,
         unit=unit,
         unit_scale=True,

@@ -71,6 +71,12 @@ def words(text: Text) -> list[str]:
     return unicodedata.normalize("NFKC", " ".join(parts(text))).casefold().split()
 
 
+def repeated_share(text: str) -> float:
+    """The share of a text's words that it has used before."""
+    own = re.findall(r"\w+", text.casefold())
+    return 1 - len(set(own)) / len(own) if own else 0.0
+
+
 def tidied(text: Text) -> Text:
     """Without what editors and exports change unseen: outer and no-break spaces, line ends, split accents."""
     if isinstance(text, Vector):

@@ -7,6 +7,8 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
 from latent_ood.core.errors import LatentOODError, listed, suggestion
 from latent_ood.core.texts import parts
 from latent_ood.data.columns import vector_column
@@ -16,6 +18,7 @@ from latent_ood.data.hub import HubSet
 from latent_ood.data.layout import NONE, Layout
 from latent_ood.data.tables import SUFFIXES, rereadable
 from latent_ood.data.text_files import format_of, uncompressed
+from latent_ood.storage.files import checksum
 
 PAPER_OOD_SETS = ("sst2", "flickr30k", "wmt16", "newsgroups")
 
@@ -130,6 +133,17 @@ class Library:
         """Whether the source is one table, which must be divided to give both train and test rows."""
         return self._files_for(source, "train") == self._files_for(source, "test")
 
+    def validates_apart(self, source: Source, tested: str) -> bool:
+        """Whether the source has a validation split that does not serve as its part `tested`."""
+        return self._files_for(source, "calibration") not in (None, self._files_for(source, tested))
+
+    def digest(self, source: Source) -> str:
+        """Changes with the content of the source's files, and with how its preset reads them."""
+        sets = filter(None, (self._files_for(source, part) for part in ("train", "calibration", "test", "ood_test")))
+        content = [_checksum(file, file.stat().st_ctime_ns) for files in sets for file in files.files]
+        rules = replace(source, name="", path=None, homepage=None, ood_test=())
+        return xxhash.xxh3_64_hexdigest(repr((rules, content)).encode())
+
     def _layout(self, source: Source, labels: bool) -> Layout:
         if source.text_column:  # A preset knows its columns.
             label_column = source.label_column if labels else None
@@ -203,6 +217,11 @@ class Library:
         if path not in self._listings:
             self._listings[path] = splits_of(path, self.layout)
         return self._listings[path]
+
+
+@lru_cache(maxsize=256)
+def _checksum(file: Path, _changed: int) -> str:
+    return checksum(file)
 
 
 @lru_cache(maxsize=16)  # The jobs of a sweep read the same files.

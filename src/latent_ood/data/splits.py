@@ -32,6 +32,34 @@ def divide(corpus: Corpus, test_share: float) -> tuple[Corpus, Corpus]:
     return train, test
 
 
+def set_aside(corpus: Corpus, share: float) -> tuple[Corpus, Corpus]:
+    """Train rows divided again, into those to learn from and those to validate on."""
+    checked("validation_share", share, Rate)
+    aside = [xxhash.xxh32_intdigest(identity(parts(text)[0]).to_bytes(8)) < share * 2**32 for text in corpus.texts]
+    return corpus.where(not side for side in aside), corpus.where(aside)
+
+
+def per_class(corpus: Corpus, count: int, seed: int) -> Corpus:
+    """`count` distinct rows of each class, or all it has. A larger count keeps the rows of a smaller one."""
+    corpus, taken = distinct(corpus), defaultdict(list)
+    draws = [xxhash.xxh3_64_intdigest(text.to_bytes(8), seed) for text in corpus.identities]
+    for at in sorted(range(len(corpus)), key=draws.__getitem__):
+        taken[corpus.labels[at] if corpus.labels else ""].append(at)
+    return corpus.take(sorted(at for label, own in taken.items() if label is not None for at in own[:count]))
+
+
+def sample_of_every_class(corpus: Corpus, count: int | None, seed: int) -> Corpus:
+    """`corpus.sample`, in which a class that the draw missed gets a row in place of one from a larger class."""
+    sample = corpus.sample(count, seed)
+    missing = set(corpus.classes) - set(sample.classes)
+    if not missing:
+        return sample
+    firsts = {*per_class(sample, 1, seed).rows, *per_class(corpus.of_classes(missing), 1, seed).rows}
+    others = sample.where(row not in firsts for row in sample.rows).sample(max(len(sample) - len(firsts), 0), seed)
+    kept = firsts.union(others.rows)
+    return corpus.where(row in kept for row in corpus.rows)
+
+
 def repeat_groups(texts: Sequence[Text]) -> list[int]:
     """A number for each text, shared by texts that are the same or of which one is an excerpt of another."""
     from scipy.cluster.hierarchy import DisjointSet
@@ -94,7 +122,10 @@ def choose_classes(corpus: Corpus, known: object, seed: int) -> list[str]:
         drawn = np.random.default_rng(seed).permutation(len(classes))[: min(count, len(classes) - 1)]
         chosen = {sorted(classes)[at] for at in drawn}
     elif isinstance(known, list | tuple):
-        by_id = {str(at): name for at, name in enumerate(corpus.label_order)}
+        by_id = {
+            str(at): name
+            for at, name in enumerate(corpus.label_order or (() if any(map(str.isdecimal, classes)) else classes))
+        }
         by_key = by_id | {label_key(name): name for name in classes}
         chosen = {by_key.get(label_key(name), name) for name in map(str, known)}
     else:

@@ -7,6 +7,7 @@ from latent_ood.detectors.fusion import Fusion
 from latent_ood.detectors.irw import IRW
 from latent_ood.detectors.logits import MSP, Energy, Entropy, MaxLogit, SequenceLogProbability
 from latent_ood.detectors.mahalanobis import Mahalanobis, RelativeMahalanobis
+from latent_ood.detectors.probing import MCDropout, Perplexity, ProbingDetector
 from latent_ood.detectors.vector import VectorDetector
 from latent_ood.detectors.vim import ViM
 from latent_ood.detectors.wasserstein import WassCombo, WassToData, WassToUniform
@@ -21,8 +22,11 @@ __all__ = [
     "Entropy",
     "Fusion",
     "Length",
+    "MCDropout",
     "Mahalanobis",
     "MaxLogit",
+    "Perplexity",
+    "ProbingDetector",
     "RelativeMahalanobis",
     "SequenceLogProbability",
     "TfIdf",

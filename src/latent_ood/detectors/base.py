@@ -2,13 +2,14 @@
 
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import fields
 from typing import Any, Self
 
 import torch
 from torch import Tensor
 
 from latent_ood.core.component import Component
-from latent_ood.core.errors import LatentOODError
+from latent_ood.core.errors import LatentOODError, suggestion
 from latent_ood.core.latents import Latents
 from latent_ood.detectors.classes import class_means
 from latent_ood.detectors.neighbours import unit
@@ -39,9 +40,22 @@ class Detector(Component, kind="detector"):
         return frozenset()
 
     @property
+    def checked_needs(self) -> frozenset[str]:
+        """`needs` as a set, however a subclass gave it."""
+        given: Any = self.needs
+        known = sorted({field.name for field in fields(Latents)} | NEEDS_BESIDE_LATENTS)
+        needs = [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+        for need in (need for need in needs if need not in known):
+            raise LatentOODError(
+                f"{type(self).__name__}.needs has {need!r}.{suggestion(str(need), known)} It may name "
+                f"{', '.join(known)}. For token states or the model itself, subclass ProbingDetector."
+            )
+        return frozenset(needs)
+
+    @property
     def uses_ood(self) -> bool:
         """Whether OOD examples, if given, change the fit."""
-        return "ood" in self.needs
+        return "ood" in self.checked_needs
 
     @property
     def exportable(self) -> bool:
@@ -67,9 +81,9 @@ class Detector(Component, kind="detector"):
         name = type(self).__name__
         if len(reference) < 2:
             raise LatentOODError(f"{name} needs at least 2 reference rows, and got {len(reference)}.")
-        if "ood" in self.needs and not ood:
+        if "ood" in self.checked_needs and not ood:
             raise LatentOODError(f"{name}, as set up here, learns from OOD examples: pass ood=.")
-        for field in self.needs - NEEDS_BESIDE_LATENTS:
+        for field in self.checked_needs - NEEDS_BESIDE_LATENTS:
             reference.require(field)
         self.shape_ = None
         yield

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal, cast
 import torch
 from torch import Tensor
 
-from latent_ood.aggregation import Aggregation, Exponential, Last, Lilo, Mean
+from latent_ood.aggregation import Aggregation, Exponential, KernelLilo, Last, Lilo, Mean
 from latent_ood.aggregation.exponential import AlphaOverflowError
 from latent_ood.core.checks import Seed, checked
 from latent_ood.core.component import StoredAs
@@ -15,7 +15,13 @@ from latent_ood.core.latents import Latents, Pooling, widened
 from latent_ood.detectors.base import Detector, finite
 from latent_ood.detectors.classes import Classes
 
-_BY_NAME: dict[str, Any] = {"mean": Mean, "last": Last, "exponential": Exponential, "lilo": Lilo}
+_BY_NAME: dict[str, Any] = {
+    "mean": Mean,
+    "last": Last,
+    "exponential": Exponential,
+    "lilo": Lilo,
+    "kernel_lilo": KernelLilo,
+}
 _TRIAL_ROWS = 5000
 # Above any distance between finite aggregates, and small enough to sum.
 _FURTHEST_OUT = 1e200
@@ -32,9 +38,7 @@ class VectorDetector(Detector, kind="vector_detector"):
 
     def __init__(self, *, aggregation: Aggregation | str = "mean", pooling: str = "cls", seed: int = 0) -> None:
         if not isinstance(aggregation, Aggregation):
-            aggregation = _BY_NAME[
-                checked("aggregation", aggregation, Literal["mean", "last", "exponential", "lilo"])
-            ]()
+            aggregation = _BY_NAME[checked("aggregation", aggregation, Literal[tuple(_BY_NAME)])]()
         self.aggregation, self.pooling, self.seed = cast(Aggregation, aggregation), cast(Pooling, pooling), seed
 
     @property

@@ -30,6 +30,11 @@ class Encoder:
     def translates(self) -> bool:
         return bool(self.checkpoint and self.checkpoint.translates)
 
+    @property
+    def plain(self) -> "Encoder":
+        """Itself, without any fields that were added for a detector."""
+        return self
+
     def encode(self, rows: Sequence[Text]) -> Latents:
         raise NotImplementedError
 
@@ -51,12 +56,12 @@ class Encoder:
 
     def check_needs(self, detector: Detector, who: str, reference: Corpus, has_ood: bool) -> None:
         """Refuse, before any text is run, a detector that needs what this encoder or the data cannot give."""
-        self.require(detector.needs, who)
-        if "ood" in detector.needs and not has_ood:
+        self.require(detector.checked_needs, who)
+        if "ood" in detector.checked_needs and not has_ood:
             raise LatentOODError(
                 f"{who}, as set up here, learns from OOD examples, and has none. Name a set, such as ood_train=sst2."
             )
-        if "classes" in detector.needs and len(reference.classes) < 2 and (reference.labels or not self.head):
+        if "classes" in detector.checked_needs and len(reference.classes) < 2 and (reference.labels or not self.head):
             raise LatentOODError(
                 f"{who} needs two classes or more, and the reference has {len(reference.classes) or 'no labels'}. "
                 "Set label_column=, keep more with known_classes=, or choose detector=fusion."

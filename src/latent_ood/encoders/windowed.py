@@ -41,15 +41,16 @@ class WindowedEncoder:
     def __init__(self, encoder: Encoder, reader: TextReader | None, detector: Detector) -> None:
         self.encoder, self.reader = encoder, reader
         self.classifies = bool(encoder.checkpoint and encoder.checkpoint.classifies)
-        self.pools = not self.classifies and not detector.needs - NEEDS_BESIDE_LATENTS - {"cls", "mean"}
+        self.pools = not self.classifies and not detector.checked_needs - NEEDS_BESIDE_LATENTS - {"cls", "mean"}
 
     def read(self, rows: Sequence[Text], most_windows: int = MOST_WINDOWS) -> list[Reading]:
         texts = cast("Sequence[str]", rows)  # Pairs and vectors have no reader, and only pass through.
         if self.reader is None:
             return [Reading(text, text, [text], 0) for text in texts]
-        assert isinstance(self.encoder, TransformerEncoder)
-        self.encoder.require_texts(rows)
-        return self.reader.read(texts, self.encoder.module.batcher.tokens_of, most_windows)
+        plain = self.encoder.plain
+        assert isinstance(plain, TransformerEncoder)
+        plain.require_texts(rows)
+        return self.reader.read(texts, plain.module.batcher.tokens_of, most_windows)
 
     def chunks(self, rows: Sequence[Text]) -> Iterator[tuple[Sequence[Reading], Encoded]]:
         """A part at a time, so that memory grows with neither the number of rows nor their length."""

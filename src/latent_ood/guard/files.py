@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import torch
 from torch import Tensor
@@ -21,7 +21,7 @@ from latent_ood.reading import TextReader
 from latent_ood.storage import components
 from latent_ood.storage.outputs import Output
 
-_MODEL = "backbone"
+_MODEL, _MEANING_MODEL = "backbone", "meaning_model"
 
 ThresholdSource = Literal["calibration", "traffic", "examples", "examples_with_slips"]
 
@@ -56,17 +56,31 @@ class _Model(Component, kind="model"):
         self.fingerprint, self.runs_own_code = fingerprint, backbone.trust_remote_code
 
 
-def save(output: Output, encoder: Encoder, calibrated: CalibratedDetector, inputs: Inputs, bundle_model: bool) -> None:
+class Parts(NamedTuple):
+    encoder: Encoder
+    calibrated: CalibratedDetector
+    inputs: Inputs
+    meaning: Encoder | None = None
+    """What compares a translation with its source."""
+
+
+def save(output: Output, parts: Parts, bundle_model: bool) -> None:
     with output.replacing() as staged:
-        model = None
-        if checkpoint := encoder.checkpoint:
-            backbone = replace(checkpoint.backbone, revision=checkpoint.revision)
-            if bundle_model or checkpoint.revision is None:  # A folder's path means nothing on another machine.
-                checkpoint.copy_to(staged / _MODEL)
-                _same_model(replace(backbone, name=str(staged / _MODEL)), checkpoint.fingerprint, backbone.name)
-                backbone = replace(backbone, name=_MODEL, revision=None)
-            model = _Model(backbone, checkpoint.fingerprint)
-        components.write(staged, {"model": model, "calibrated": calibrated, "inputs": inputs})
+        content = {"model": _stored(parts.encoder, staged / _MODEL, bundle_model)}
+        if parts.meaning:
+            content[_MEANING_MODEL] = _stored(parts.meaning, staged / _MEANING_MODEL, bundle_model)
+        components.write(staged, content | {"calibrated": parts.calibrated, "inputs": parts.inputs})
+
+
+def _stored(encoder: Encoder, folder: Path, bundle_model: bool) -> _Model | None:
+    if not (checkpoint := encoder.checkpoint):
+        return None
+    backbone = replace(checkpoint.backbone, revision=checkpoint.revision)
+    if bundle_model or checkpoint.revision is None:  # A folder's path means nothing on another machine.
+        checkpoint.copy_to(folder)
+        _same_model(replace(backbone, name=str(folder)), checkpoint.fingerprint, backbone.name)
+        backbone = replace(backbone, name=folder.name, revision=None)
+    return _Model(backbone, checkpoint.fingerprint)
 
 
 def load(
@@ -75,7 +89,7 @@ def load(
     trust_remote_code: bool,
     trusted: Iterable[type],
     device: torch.device,
-) -> tuple[Encoder, CalibratedDetector, Inputs]:
+) -> Parts:
     content = components.read(path, migrated_guard, trusted)
     model, calibrated, inputs = (content.get(name) for name in ("model", "calibrated", "inputs"))
     if not (isinstance(model, _Model | None) and isinstance(calibrated, CalibratedDetector)):
@@ -84,20 +98,26 @@ def load(
     if model is None:
         if backbone is not None and not callable(backbone):
             raise LatentOODError(f"The guard {path} was fitted on vectors, so its backbone can only be a function.")
-        return VectorEncoder(backbone, calibrated.reference_.vectors_.shape[1]), calibrated, inputs
+        return Parts(VectorEncoder(backbone, calibrated.reference_.vectors_.shape[1]), calibrated, inputs)
     if callable(backbone):
         raise LatentOODError(f"The guard {path} reads a transformer's layers, so its backbone cannot be a function.")
-    return TransformerEncoder(_checkpoint(path, model, backbone, trust_remote_code), device), calibrated, inputs
+    encoder = TransformerEncoder(_checkpoint(path, _MODEL, model, backbone, trust_remote_code), device)
+    if not isinstance(second := content.get(_MEANING_MODEL), _Model):
+        return Parts(encoder, calibrated, inputs)
+    meaning = TransformerEncoder(_checkpoint(path, _MEANING_MODEL, second, None, trust_remote_code), device)
+    return Parts(encoder, calibrated, inputs, meaning)
 
 
-def _checkpoint(path: Path, model: _Model, moved_to: str | Path | None, trust_remote_code: bool) -> Checkpoint:
+def _checkpoint(
+    path: Path, folder: str, model: _Model, moved_to: str | Path | None, trust_remote_code: bool
+) -> Checkpoint:
     # Whether a model's own code runs is the caller's decision, never the file's.
     backbone = replace(Backbone(**model.settings), trust_remote_code=trust_remote_code)
     if moved_to is not None:
         revision = backbone.revision if moved_to == backbone.name else None
         backbone = replace(backbone, name=str(moved_to), revision=revision)
     elif backbone.revision is None:
-        backbone = replace(backbone, name=str(path.resolve() / _MODEL))
+        backbone = replace(backbone, name=str(path.resolve() / folder))
     try:
         checkpoint = _same_model(backbone, model.fingerprint, backbone.name)
     except model_files.UnavailableModelError as error:

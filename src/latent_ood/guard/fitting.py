@@ -6,7 +6,6 @@ from typing import Literal
 import torch
 
 from latent_ood.calibration.conformal import checked_rate
-from latent_ood.calibration.detector import CalibratedDetector
 from latent_ood.calibration.fitting import Material, calibrated_detector
 from latent_ood.calibration.passages import WindowMaterial
 from latent_ood.calibration.questions import Questions
@@ -20,9 +19,10 @@ from latent_ood.data.traffic import warn_of_verdicts
 from latent_ood.detectors import Detector, Fusion
 from latent_ood.detectors.folds import Trial
 from latent_ood.encoders import Encoder
+from latent_ood.encoders.extended import extended_for
 from latent_ood.encoders.windowed import WindowedEncoder, reader_for
 from latent_ood.guard.documents import sentences_of, short_for
-from latent_ood.guard.files import Inputs
+from latent_ood.guard.files import Inputs, Parts
 from latent_ood.guard.plan import Examples, Plan
 from latent_ood.reading import Reading
 from latent_ood.reading.written import phrases
@@ -42,7 +42,8 @@ def fit_parts(
     seed: int,
     device: torch.device,
     read: Read,
-) -> tuple[Encoder, CalibratedDetector, Inputs]:
+    meaning: Encoder | None = None,
+) -> Parts:
     rate, seed = checked_rate(false_rejection_rate), checked("seed", seed, Seed)
     max_train, corpus = checked("max_train", max_train, Count | None), examples.in_dist
     checked("unseen", examples.unseen, bool)
@@ -52,8 +53,8 @@ def fit_parts(
     encoder.check_needs(detector, "The detector", corpus, has_ood)
     warn_of_verdicts(corpus)
     own = distinct(corpus.in_scope()).sample(max_train, seed)
-    reader = reader_for(encoder, own.texts, own.labels) if checked("read", read, Read) == "whole" else None
-    windowed = WindowedEncoder(encoder, reader, detector)
+    reader = reader_for(encoder.plain, own.texts, own.labels) if checked("read", read, Read) == "whole" else None
+    windowed = WindowedEncoder(extended_for(detector, encoder, meaning), reader, detector)
     plan = Plan.of(examples, windowed, rate, max_train, seed)
     if plan.traffic:
         plan.traffic.warn_of_unused(type(detector).__name__, detector.uses_ood, type(detector) is Fusion)
@@ -68,7 +69,7 @@ def fit_parts(
     inputs.label_column, inputs.threshold_from = corpus.label_column, plan.threshold_from
     if slipped and plan.threshold_from == "examples":
         inputs.threshold_from = "examples_with_slips"
-    return encoder, calibrated, inputs
+    return Parts(encoder, calibrated, inputs, meaning if isinstance(detector, Fusion) else None)
 
 
 def _encoded(

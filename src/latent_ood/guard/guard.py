@@ -25,6 +25,7 @@ from latent_ood.data.layout import SETTINGS, Layout
 from latent_ood.data.traffic import known_in_scope
 from latent_ood.detectors import Detector
 from latent_ood.encoders import Embed, Encoder
+from latent_ood.encoders.extended import extended_for
 from latent_ood.encoders.windowed import Encoded, WindowedEncoder
 from latent_ood.guard import files
 from latent_ood.guard.description import threshold_account
@@ -69,10 +70,14 @@ class Guard:
     Make one with `fit` or `load`, and call it. Threads and forked processes can share a guard.
     """
 
-    def __init__(self, encoder: Encoder, calibrated: CalibratedDetector, inputs: files.Inputs) -> None:
+    def __init__(
+        self, encoder: Encoder, calibrated: CalibratedDetector, inputs: files.Inputs, meaning: Encoder | None = None
+    ) -> None:
         survive_forks()
         self.encoder, self.calibrated, self.inputs = encoder.for_serving(), calibrated, inputs
-        self.windowed = WindowedEncoder(self.encoder, inputs.reader, calibrated.detector)
+        self.meaning = meaning and meaning.for_serving()
+        extended = extended_for(calibrated.detector, self.encoder, self.meaning)
+        self.windowed = WindowedEncoder(extended, inputs.reader, calibrated.detector)
 
     @classmethod
     def fit(
@@ -92,6 +97,7 @@ class Guard:
         ood_train: Any = None,
         ood: Any = None,
         read: Read = "whole",
+        meaning_model: str | Path | None = None,
         max_train: int | None = 20_000,
         seed: int = 0,
         device: str | torch.device | None = None,
@@ -122,6 +128,7 @@ class Guard:
             ood: Another name for `ood_train`.
             read: "whole" reads all of a text, without markup, greetings and slips; "start" reads its first
                 `max_length` tokens as they are.
+            meaning_model: For fusion on pairs: a multilingual sentence encoder, such as "labse".
             max_train: The most rows to fit on, or None for all.
             seed: Decides the folds, and a preset detector's draws.
             device: Such as "cpu" or "cuda:1". By default a GPU if there is one.
@@ -154,6 +161,8 @@ class Guard:
             unseen or in_dist.is_demo,
         )
         settings: dict[str, Any] = {"false_rejection_rate": false_rejection_rate, "max_train": max_train, "seed": seed}
+        if meaning_model is not None:
+            settings["meaning"] = encoder_for(meaning_model, False, lambda: in_dist, device, cache_dir, trainer)
         guard = cls(*fit_parts(examples, encoder, unfitted, device=place, read=read, **settings))
         log.info("%s", guard.threshold_account)
         return guard
@@ -182,13 +191,17 @@ class Guard:
         backbone = Backbone.named(backbone).name if isinstance(backbone, str) else backbone
         place = chosen_device(device)
         parts = files.load(Path(path).expanduser(), backbone, trust_remote_code, _classes(trusted_classes), place)
-        parts[1].to(device_for_scores(place))
+        parts.calibrated.to(device_for_scores(place))
         return cls(*parts)
 
     def save(self, path: str | Path, *, bundle_model: bool = True) -> None:
         """Write a folder, or replace an earlier guard. Without `bundle_model`, a hub model is named and not copied."""
         with Output(Path(path).expanduser(), kinds.GUARD).claimed() as output:
-            files.save(output, self.encoder, self.calibrated, self.inputs, bundle_model)
+            files.save(output, self.parts, bundle_model)
+
+    @property
+    def parts(self) -> files.Parts:
+        return files.Parts(self.encoder, self.calibrated, self.inputs, self.meaning)
 
     @property
     def false_rejection_rate(self) -> float:
@@ -209,7 +222,7 @@ class Guard:
         _require_settings(self.recalibrated, layout)
         rate = self.false_rejection_rate if false_rejection_rate is None else checked_rate(false_rejection_rate)
         if texts is None:
-            return Guard(self.encoder, self.calibrated.recalibrated(rate=rate), self.inputs)
+            return Guard(self.encoder, self.calibrated.recalibrated(rate=rate), self.inputs, self.meaning)
         reading = self.layout(**layout).with_any_labels(layout.get("label_column"), self.inputs.label_column)
         rows = from_python(Path(texts) if isinstance(texts, str) else texts, reading).without_blanks()
         rows = usable_for_calibration(known_in_scope(rows, self.classes), None, set(self.inputs.seen.tolist()))
@@ -217,7 +230,7 @@ class Guard:
         inputs = copy.copy(self.inputs)
         inputs.threshold_from = "calibration"
         encoded = self.windowed.encode(self.windowed.read(self._of_its_kind(rows.texts)))
-        return Guard(self.encoder, self.calibrated.recalibrated(*encoded, rate=rate), inputs)
+        return Guard(self.encoder, self.calibrated.recalibrated(*encoded, rate=rate), inputs, self.meaning)
 
     @overload
     def __call__(self, texts: str, *, nearest: int = 0, **layout: Any) -> Verdict: ...

@@ -15,7 +15,8 @@ from latent_ood.core.environment import environment
 from latent_ood.data.table import column_names
 from latent_ood.metrics import precision_recall_curve, roc_curve
 from latent_ood.reporting import tables
-from latent_ood.reporting.runs import METRICS, Run, Study
+from latent_ood.reporting.runs import HEADINGS, METRICS, Run
+from latent_ood.reporting.study import Study
 
 _STEPS = 101
 
@@ -40,10 +41,10 @@ class Dashboard:
                     f"scores/{name}": wandb.Histogram(np_histogram=np.histogram(scores.numpy(), edges))
                     for name, scores in sets.items()
                 }
-                | {metric: run.mean(metric) for metric in METRICS}
+                | {metric: run.mean(metric) for metric in HEADINGS if run[metric] is not None}
                 | {f"{metric}/{row['ood_test']}": row[metric] for row in run.results for metric in METRICS}
                 | {f"weights/{name}": weight for name, weight in run.about["weights"].items()}
-                | {name: run[name] for name in ("alpha", "accuracy", "misclassified_auroc") if run[name] is not None}
+                | {name: run[name] for name in ("alpha",) if run[name] is not None}
             )
 
     def log_summary(self, study: Study, folder: Path, group: str) -> None:
@@ -54,11 +55,14 @@ class Dashboard:
             columns = column_names(rows)
             # `wandb leet` shows a run's summary and console, but not its tables.
             means = {
-                f"auroc/{label}": fmean(run.mean("auroc") for run in runs) for label, runs in study.variants.items()
+                "/".join(["auroc", *[task] * (len(study.by_task) > 1), study.label(one)]): fmean(one.values("auroc"))
+                for task, variants in study.by_task.items()
+                for one in variants
             }
             board.log({"results": wandb.Table(columns, [[row.get(name) for name in columns] for row in rows]), **means})
             console = io.StringIO()
-            tables.show(tables.auroc_by_set(study), console)
+            for table in tables.leading(study):
+                table.show(console)
             board.write_logs(console.getvalue())
 
     @contextmanager

@@ -1,11 +1,10 @@
 """The figures of a study. Each is one small chart, so that a page can flow them at any width."""
 
 import io
-import re
 import textwrap
 import warnings
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -19,11 +18,14 @@ from matplotlib import rcsetup
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from latent_ood.metrics import precision_recall_curve, roc_curve
-from latent_ood.reporting.runs import Run, Study
+from latent_ood.metrics import precision_recall_curve, risk_coverage_curve, roc_curve
+from latent_ood.reporting.runs import Run, is_wrong, scores_of
+from latent_ood.reporting.study import Study, Variant
 
-_MOST_LINES, _MOST_PANELS = 8, 24
-_TITLE_WIDTH = 52
+_MOST_LINES, _MOST_PANELS = 8, 12
+_TITLE_WIDTH, _LEGEND_WIDTH = 52, 64
+_SIZE, _LEGEND_LINE = (4.6, 3.2), 0.17
+_ALPHA = "aggregation.alpha"
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#6a3d9a", "#555555")
 _STYLE: Any = {
     "axes.prop_cycle": rcsetup.cycler(color=_COLOURS),
@@ -32,8 +34,7 @@ _STYLE: Any = {
     "axes.titlesize": 10,
     "font.size": 9,
     "legend.fontsize": 8,
-    "legend.framealpha": 0.7,
-    "legend.edgecolor": "none",
+    "legend.frameon": False,
     "svg.hashsalt": "latent-ood",
     "text.parse_math": False,  # Sets are named by users, and "$" is not a formula there.
 }
@@ -44,14 +45,12 @@ class Chart:
     section: str
     title: str
     draw: Callable[[Axes], object]
-
-    @property
-    def name(self) -> str:
-        return re.sub(r"[^a-z0-9]+", "-", f"{self.section} {self.title}".lower()).strip("-")[:100]
+    note: str = ""
+    """What its section leaves out."""
 
     def rendered(self, *formats: str) -> dict[str, bytes]:
         with _style():
-            figure = Figure(figsize=(4.6, 3.2), layout="constrained")
+            figure = Figure(figsize=_SIZE, layout="constrained")
             axes = figure.subplots()
             # Matplotlib's own wrapping reads "$" as a formula, whatever `text.parse_math` says.
             axes.set_title(textwrap.fill(self.title, _TITLE_WIDTH))
@@ -72,31 +71,43 @@ def _style() -> Iterator[None]:
         yield
 
 
-def charts(study: Study) -> Iterator[Chart]:
+def charts(study: Study, variants: Sequence[Variant]) -> Iterator[Chart]:
+    """Of the variants of one task, which come best first."""
     # Of a sweep over α, one run for each method is enough to show its scores.
-    shown: dict[str, Run] = {}
-    for run, *_ in study.variants.values():
-        shown.setdefault(study.label(run, without=["aggregation.alpha"]), run)
-    runs = {study.label(run): run for run in list(shown.values())[:_MOST_PANELS]}
-    yield from _heat_maps(study)
-    yield from _against_alpha(study)
-    for label, run in runs.items():
-        yield Chart("Scores", label, partial(_histogram, run))
-    yield from _curves(study, runs)
-    for label, run in runs.items():
+    shown: dict[str, Variant] = {}
+    for variant in variants:
+        shown.setdefault(study.label(variant, without=[_ALPHA]), variant)
+    runs = {study.label(variant): variant.runs[0] for variant in shown.values()}
+    panels, note = _best(runs, _MOST_PANELS, variants)
+    yield from _heat_maps(study, variants)
+    yield from _against_alpha(study, variants)
+    yield from _curves(*_best(runs, _MOST_LINES, variants))
+    for label, run in panels.items():
+        yield Chart("Scores", label, partial(_histogram, run), note)
+    for label, run in panels.items():
         if run.about["weights"]:
-            yield Chart("Learnt weights", label, partial(_weights, run.about["weights"]))
-    scans = {(run["in_dist"], run["model"]): run.about["layers"] for run in reversed(study.runs) if run.about["layers"]}
-    for (in_dist, model), scan in scans.items():
-        yield Chart(
-            "AUROC by layer and pooling", f"Mahalanobis on {in_dist}, {model.split('/')[-1]}", partial(_layers, scan)
-        )
+            yield Chart("Learnt weights", label, partial(_weights, run.about["weights"]), note)
+    scans = {v.backbone: scan for v in reversed(variants) if (scan := v.runs[0].about["layers"])}
+    for backbone, scan in scans.items():
+        title = f"Mahalanobis on {variants[0].runs[0]['in_dist']}, {backbone}"
+        yield Chart("AUROC by layer and pooling", title, partial(_layers, scan))
 
 
-def _legend(axes: Axes, **options: Any) -> None:
+def _best(runs: dict[str, Run], most: int, variants: Sequence[Variant]) -> tuple[dict[str, Run], str]:
+    kept = dict(list(runs.items())[:most])
+    notes = [f"The best {len(kept)} of {len(variants)} methods."] * (len(kept) < len(variants))
+    return kept, " ".join(notes + ["The first seed of each."] * any(len(variant.runs) > 1 for variant in variants))
+
+
+def _legend(axes: Axes) -> None:
+    """Under the chart, which grows to hold it."""
     # Passed by hand, since matplotlib hides a label that starts with an underscore.
     artists = [*axes.patches, *axes.lines]
-    axes.legend(artists, [f" {artist.get_label()}" for artist in artists], **options)
+    labels = [textwrap.fill(f" {artist.get_label()}", _LEGEND_WIDTH) for artist in artists]
+    columns = min(max(_LEGEND_WIDTH // (max(map(len, labels)) + 9), 1), 3)
+    figure: Any = axes.figure
+    figure.set_figheight(_SIZE[1] + _LEGEND_LINE * sum(1 + label.count("\n") for label in labels) / columns)
+    figure.legend(artists, labels, loc="outside lower center", ncols=columns)
 
 
 def _histogram(run: Run, axes: Axes) -> None:
@@ -119,32 +130,42 @@ def _histogram(run: Run, axes: Axes) -> None:
     _legend(axes)
 
 
-def _curves(study: Study, runs: dict[str, Run]) -> Iterator[Chart]:
+def _curves(runs: dict[str, Run], note: str) -> Iterator[Chart]:
     if len(runs) == 1:
         ((label, run),) = runs.items()
-        panels = {label: {name: (run.inside, scores) for name, scores in run.outside.items()}}
+        panels = {label: {name: (run, name) for name in run.outside}}
     else:
-        best = list(runs.items())[:_MOST_LINES]
-        panels = {
-            name: {label: (run.inside, run.outside[name]) for label, run in best if name in run.outside}
-            for name in study.sets
-        }
+        sets = dict.fromkeys(name for run in runs.values() for name in run.outside)
+        panels = {name: {label: (run, name) for label, run in runs.items() if name in run.outside} for name in sets}
     kinds = (
-        ("ROC curves", roc_curve, "in-distribution rejected", "OOD caught", "lower right"),
-        ("Precision and recall", precision_recall_curve, "OOD caught", "precision", "lower left"),
+        ("ROC curves", _of_scores(roc_curve), "in-distribution rejected", "OOD caught"),
+        ("Precision and recall", _of_scores(precision_recall_curve), "OOD caught", "precision"),
+        ("Risk and coverage", _risk_and_coverage, "share accepted", "share of those that are OOD or mislabelled"),
     )
-    for section, curve, x, y, corner in kinds:
+    for section, curve, x, y in kinds:
         for title, pairs in panels.items():
-            if pairs:
-                lines = {label: curve(*pair) for label, pair in pairs.items()}
-                yield Chart(section, title, partial(_lines, lines, x, y, corner=corner, marker=""))
+            lines = {label: curve(*pair) for label, pair in pairs.items()}
+            yield Chart(section, title, partial(_lines, lines, x, y, marker=""), note)
 
 
-def _lines(lines: dict[str, Any], x: str, y: str, axes: Axes, corner: str = "best", marker: str = ".") -> None:
+def _of_scores(curve: Callable[..., Any]) -> Callable[[Run, str], Any]:
+    return lambda run, name: curve(run.inside, run.outside[name])
+
+
+def _risk_and_coverage(run: Run, name: str) -> Any:
+    rows = run.scores[~run.scores.is_ood | (run.scores.dataset == name)]
+    places = torch.linspace(0, len(rows) - 1, 200).long().unique()
+    return tuple(values[places] for values in risk_coverage_curve(scores_of(rows), is_wrong(rows)))
+
+
+def _lines(lines: dict[str, Any], x: str, y: str, axes: Axes, marker: str = ".", stars: Collection[str] = ()) -> None:
     for label, (xs, ys) in lines.items():
-        axes.plot(xs, ys, label=label, marker=marker, linewidth=1.3)
+        style: dict[str, Any] = (
+            {"marker": "*", "markersize": 11, "linestyle": ""} if label in stars else {"marker": marker}
+        )
+        axes.plot(xs, ys, label=label, linewidth=1.3, **style)
     axes.set(xlabel=x, ylabel=y)
-    _legend(axes, loc=corner)
+    _legend(axes)
 
 
 def _weights(weights: dict[str, float], axes: Axes) -> None:
@@ -164,32 +185,33 @@ def _layers(scan: list[dict[str, Any]], axes: Axes) -> None:
     axes.locator_params(axis="x", integer=True)
 
 
-def _against_alpha(study: Study) -> Iterator[Chart]:
-    methods: dict[str, dict[float, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in study.runs:
-        if run["alpha"] is not None and run.about["overrides"].get("aggregation.alpha") != "auto":
-            methods[study.label(run, without=["aggregation.alpha"])][run["alpha"]].append(run)
-    for metric, heading in (("err", "Err"), ("auroc", "AUROC")):
-        lines = {
-            label: (
-                sorted(by_alpha),
-                [fmean(run.mean(metric) for run in by_alpha[alpha]) for alpha in sorted(by_alpha)],
+def _against_alpha(study: Study, variants: Sequence[Variant]) -> Iterator[Chart]:
+    points: dict[str, dict[float, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for variant in variants:
+        for run in (run for run in variant.runs if run["alpha"] is not None):
+            chosen = ", as alpha=auto chose" * (run.settings["method"].get(_ALPHA) == "auto")
+            points[study.label(variant, without=[_ALPHA]) + chosen][run["alpha"]].append(run)
+    stars = [label for label in points if label.endswith("auto chose")]
+    if any(len(by_alpha) > 1 for label, by_alpha in points.items() if label not in stars):
+        for metric, heading in (("err", "Err"), ("auroc", "AUROC")):
+            lines = {
+                label: (sorted(runs), [fmean(run.mean(metric) for run in runs[alpha]) for alpha in sorted(runs)])
+                for label, runs in points.items()
+            }
+            yield Chart(
+                "Exponential aggregation", f"{heading} against α", partial(_lines, lines, "α", heading, stars=stars)
             )
-            for label, by_alpha in methods.items()
-            if len(by_alpha) > 1
-        }
-        if lines:
-            yield Chart("Exponential aggregation", f"{heading} against α", partial(_lines, lines, "α", heading))
 
 
-def _heat_maps(study: Study) -> Iterator[Chart]:
+def _heat_maps(study: Study, variants: Sequence[Variant]) -> Iterator[Chart]:
     methods: dict[str, dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
-    for run in study.runs:
-        if run["ood_train"]:
-            methods[study.label(run, without=["ood_train"])][run["ood_train"]].append(run)
-    for label, by_source in list(methods.items())[:_MOST_PANELS]:
+    for variant in variants:
+        if source := variant.runs[0]["ood_train"]:
+            methods[study.label(variant, without=["ood_train"])][source] += variant.runs
+    sets = list(variants[0].runs[0].outside)
+    for label, by_source in methods.items():
         if len(by_source) > 1:
-            yield Chart("AUROC by OOD-train set", label, partial(_heat_map, by_source, study.sets))
+            yield Chart("AUROC by OOD-train set", label, partial(_heat_map, dict(sorted(by_source.items())), sets))
 
 
 def _heat_map(by_source: dict[str, list[Run]], sets: list[str], axes: Axes) -> None:

@@ -1,15 +1,19 @@
 """One self-contained page for a study, with its tables and figures beside it as files."""
 
 import base64
-from collections import defaultdict
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import jinja2
 
 from latent_ood.core.errors import LatentOODError
 from latent_ood.reporting import figures, tables
-from latent_ood.reporting.runs import Study
+from latent_ood.reporting.study import Study
+from latent_ood.reporting.table import Table
 from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 
@@ -27,27 +31,49 @@ def write(study: Study, folder: Path) -> None:
             (staged / name).write_bytes(content)
 
 
+@dataclass
+class _Section:
+    """What the page shows of one task."""
+
+    tables: list[Table]
+    best: str
+    about: dict[str, Any]
+    charts: dict[tuple[str, str], list[tuple[str, str]]] = field(default_factory=lambda: defaultdict(list))
+    """By heading and note: each one's title, and its picture in Base64."""
+
+
 def _files(study: Study) -> Iterator[tuple[str, bytes]]:
-    shown = tables.of_study(study)
-    for table in shown:
-        yield f"tables/{table.name}.md", table.markdown().encode()
-        yield f"tables/{table.name}.tex", table.latex().encode()
-    sections = defaultdict(list)
-    names: set[str] = set()
-    for chart in figures.charts(study):
-        name = chart.name if chart.name not in names else f"{chart.name}-{len(names)}"
-        names.add(name)
-        files = chart.rendered("svg", "pdf")
-        yield from ((f"figures/{name}.{kind}", content) for kind, content in files.items())
-        sections[chart.section].append((chart.title, base64.b64encode(files["svg"]).decode()))
-    label, (best, *_) = next(iter(study.variants.items()))
+    taken: Counter[str] = Counter()
+
+    def path(folder: str, *words: str) -> str:
+        name = f"{folder}/" + re.sub(r"[^a-z0-9]+", "-", " ".join(words).lower()).strip("-")[:100]
+        taken[name] += 1
+        return name if taken[name] == 1 else f"{name}-{taken[name]}"
+
+    def table_files(table: Table, task: str = "") -> dict[str, bytes]:
+        name = path("tables", table.name, task)
+        return {f"{name}.md": table.markdown().encode(), f"{name}.tex": table.latex().encode()}
+
+    leading, sections = tables.leading(study), {}
+    for table in leading:
+        yield from table_files(table).items()
+    for task, variants in study.by_task.items():
+        section = sections[task] = _Section(
+            tables.of_task(study, variants), study.label(variants[0]), variants[0].runs[0].about
+        )
+        in_names = task if len(study.by_task) > 1 else ""
+        for table in section.tables:
+            yield from table_files(table, in_names).items()
+        for chart in figures.charts(study, variants):
+            name, files = path("figures", in_names, chart.section, chart.title), chart.rendered("svg", "pdf")
+            yield from ((f"{name}.{kind}", content) for kind, content in files.items())
+            section.charts[chart.section, chart.note].append((chart.title, base64.b64encode(files["svg"]).decode()))
     page = _PAGES.get_template("report.html.jinja").render(
         runs=len(study.runs),
         corpora=dict.fromkeys(run["in_dist"] for run in study.runs),
-        models=dict.fromkeys(run["model"] for run in study.runs),
-        tables=shown,
+        backbones=study.backbones,
+        leading=leading,
+        failed=study.failed,
         sections=sections,
-        best=label,
-        about=best.about,
     )
     yield "report.html", page.encode()

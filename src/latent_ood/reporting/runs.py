@@ -1,30 +1,39 @@
-"""A finished run as it is stored, and a study of several."""
+"""A finished run or a failed one, as it is stored."""
 
 import json
-from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from contextlib import suppress
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from pathlib import Path
 from statistics import fmean
-from typing import Any, Literal, get_args
+from typing import Any, Literal
 
 import pandas as pd
 import torch
 from torch import Tensor
 
 from latent_ood.core.errors import LatentOODError, first_line
-from latent_ood.data.table import column_names
 from latent_ood.data.writers import write_table
 from latent_ood.storage import kinds
 from latent_ood.storage.files import checksum
 from latent_ood.storage.outputs import Output
 
 FORMAT = 1
-Metric = Literal["auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err"]
-METRICS = get_args(Metric)
-# Overrides that change where or how a job runs, and none of its results.
-_INCIDENTAL = ("hydra", "logger", "trainer", "cache_dir", "data_dir", "layer_scan", "objective")
+METRICS = ("auroc", "aupr_out", "aupr_in", "fpr95", "frr95", "err")
+OPEN_SET_METRICS = ("open_accuracy", "open_f1", "f1_known", "f1_open")
+HEADINGS = {
+    **dict(zip(METRICS, ("AUROC", "AUPR-out", "AUPR-in", "FPR95", "FRR95", "Err"), strict=True)),
+    "aurc": "AURC",
+    "accuracy": "accuracy",
+    "misclassified_auroc": "AUROC, misclassified",
+    **dict(zip(OPEN_SET_METRICS, ("open-set accuracy", "open-set F1", "F1-known", "F1-open"), strict=True)),
+    "fit_seconds": "fit, s",
+    "score_seconds": "score, s",
+}
+Metric: Any = Literal[(*METRICS, "aurc", "accuracy", *OPEN_SET_METRICS)]
+(_FAILURE,) = kinds.FAILURE.files
+# Overrides that change where or how a job runs, and none of its results, or that have a column of their own.
+_INCIDENTAL = ("hydra", "logger", "trainer", "cache_dir", "data_dir", "layer_scan", "objective", "seed", "experiment")
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,8 +66,25 @@ class Run:
             raise LatentOODError(f"The run in {folder} cannot be read: {first_line(error)}.") from error
 
     def __getitem__(self, column: str) -> Any:
-        """A column that is the same for every OOD set."""
-        return self.results[0][column]
+        """A column that is the same for every OOD set, or None if the run has no such column."""
+        return self.results[0].get(column)
+
+    @cached_property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """Of its task, its backbone and its method. Release 0.1 stored only the overrides that were typed."""
+        if "settings" in self.about:
+            return json.loads(json.dumps(self.about["settings"]))
+        task = {"in_dist": self["in_dist"], "ood_test": sorted(self.whole_sets), "split": "test"}
+        backbone = {"model": Path(self["model"]).name, "_weights": self.about["fingerprint"]}
+        method = {key: self[key] for key in ("detector", "aggregation", "pooling", "ood_train")}
+        for key, value in self.about["overrides"].items():
+            if key.startswith("detector.") or (key.startswith("aggregation.") and self["aggregation"]):
+                method[key] = value
+            elif key.startswith("backbone.") and key != "backbone.name":
+                backbone[key] = value
+            elif not key.startswith((*_INCIDENTAL, "backbone", *method)):
+                task.setdefault(key, value)
+        return {"task": task, "backbone": backbone, "method": method}
 
     def mean(self, metric: str) -> float:
         return fmean(row[metric] for row in self.results if row["ood_test"] in self.whole_sets)
@@ -77,69 +103,66 @@ class Run:
 
     @cached_property
     def inside(self) -> Tensor:
-        return torch.tensor(self.scores.score[~self.scores.is_ood].to_numpy())
+        return scores_of(self.scores[~self.scores.is_ood])
 
     @cached_property
     def outside(self) -> dict[str, Tensor]:
         sets = self.scores[self.scores.is_ood].groupby("dataset", sort=False)
-        return {str(name): torch.tensor(rows.score.to_numpy()) for name, rows in sets}
+        return {str(name): scores_of(rows) for name, rows in sets}
+
+
+@dataclass(frozen=True)
+class Failure:
+    sweep: str
+    overrides: dict[str, str]
+    message: str
+
+    def write(self, folder: Path) -> None:
+        with Output(folder, kinds.FAILURE).replacing() as staged:
+            (staged / _FAILURE).write_text(json.dumps(asdict(self)), encoding="utf-8")
+
+    @property
+    def job(self) -> str:
+        return " ".join(f"{key}={value}" for key, value in self.overrides.items() if not key.startswith("hydra"))
+
+
+def scores_of(rows: pd.DataFrame) -> Tensor:
+    return torch.tensor(rows.score.to_numpy())
+
+
+def is_wrong(rows: pd.DataFrame) -> Tensor:
+    """Whether accepting each row would be a mistake: it is OOD, or has a label and is given another."""
+    labels = rows.reindex(columns=["label", "predicted_label"])
+    return torch.tensor(
+        (rows.is_ood | (labels.notna().all(axis=1) & (labels.label != labels.predicted_label))).to_numpy()
+    )
+
+
+def run_folders(folder: Path) -> list[Path]:
+    """Of every finished run under `folder`, a sweep's jobs in their order."""
+    parents = (file.parent for file in folder.rglob("run.json") if file.parent.suffix not in (".partial", ".previous"))
+    folders = (parent for parent in parents if (parent / "scores.parquet").exists())
+    return sorted(folders, key=lambda found: [part.zfill(9) for part in found.parts])
 
 
 def read_runs(folder: Path) -> list[Run]:
-    """Every finished run under `folder`, a sweep's jobs in their order."""
-    parents = (file.parent for file in folder.rglob("run.json") if file.parent.suffix not in (".partial", ".previous"))
-    folders = (parent for parent in parents if (parent / "scores.parquet").exists())
-    return [Run.read(found) for found in sorted(folders, key=lambda found: [part.zfill(9) for part in found.parts])]
+    return list(map(Run.read, run_folders(folder)))
 
 
-class Study:
-    """Runs side by side. Those that differ only in their seed are one variant."""
+def finished_run(folder: Path, key: str) -> Run | None:
+    """A run under `folder` of a job that had this key."""
+    for found in run_folders(folder):
+        with suppress(LatentOODError, OSError):  # A damaged run is made again.
+            if f'"key": "{key}"'.encode() in (found / "run.json").read_bytes():
+                return Run.read(found)
+    return None
 
-    def __init__(self, runs: Sequence[Run], failed: Sequence[dict[str, str]] = ()) -> None:
-        self.runs = runs
-        jobs = [*(run.about["overrides"] for run in runs), *failed]
-        self.swept = [key for key in column_names(jobs) if len({job.get(key) for job in jobs}) > 1]
-        self.sets = list(dict.fromkeys(name for run in runs for name in run.outside))
 
-    def setting(self, run: Run, key: str) -> Any:
-        """A swept setting of `run`, or None if its detector does not use it."""
-        if key in run.results[0] and key != "ood_test":
-            return run[key]
-        if key.startswith("aggregation.") and run["aggregation"] is None:
-            return None
-        return run.about["overrides"].get(key)
+def read_failures(folder: Path) -> list[Failure]:
+    notes = (file.read_bytes() for file in sorted(folder.rglob(_FAILURE)))
+    return [Failure(**json.loads(note)) for note in notes if note.startswith(b'{"sweep"')]
 
-    def label(self, run: Run, without: Sequence[str] = ()) -> str:
-        keys = [
-            key for key in self.swept if key not in ("detector", "seed", *without) and not key.startswith(_INCIDENTAL)
-        ]
-        settings = ((key.rpartition(".")[2], self.setting(run, key)) for key in keys)
-        return " ".join([run["detector"], *(f"{key}={value}" for key, value in settings if value is not None)])
 
-    @cached_property
-    def variants(self) -> dict[str, list[Run]]:
-        """The runs of each variant, one for each seed, the best variant first."""
-        found: dict[str, dict[int, Run]] = defaultdict(dict)
-        for run in self.runs:
-            label = self.label(run)
-            earlier = found[label].get(run["seed"])
-            # Runs made apart can share their overrides and still differ, if a file or a model changed.
-            while earlier and earlier.results != run.results:
-                label += " (again)"
-                earlier = found[label].get(run["seed"])
-            found[label][run["seed"]] = run
-        ranked = sorted(found.items(), key=lambda item: -fmean(run.mean("auroc") for run in item[1].values()))
-        return {label: list(seeds.values()) for label, seeds in ranked}
-
-    def rows(self) -> list[dict[str, Any]]:
-        """Every run's results, with a column for each swept key."""
-        return [
-            row | {key: self.setting(run, key) for key in self.swept if key not in row}
-            for run in self.runs
-            for row in run.results
-        ]
-
-    def write_results(self, folder: Path) -> None:
-        rows = self.rows()
-        with Output(folder, kinds.RESULTS).replacing() as staged:
-            write_table(staged / "results.csv", column_names(rows), [rows])
+def forget_failure(folder: Path) -> None:
+    for name in Output(folder, kinds.FAILURE).check(names=()):
+        (folder / name).unlink()

@@ -1,66 +1,17 @@
-"""The tables of a study, for the terminal, Markdown and LaTeX."""
+"""The tables of a run and of a study."""
 
-import re
-import sys
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Sequence
 from statistics import fmean, stdev
-from typing import TextIO
 
-import rich.box
-import rich.console
-import rich.table
-from rich.text import Text
-
+from latent_ood.core.objectives import LOWER_IS_BETTER
 from latent_ood.metrics import paired_test
-from latent_ood.reporting.runs import METRICS, Run, Study
+from latent_ood.reporting.runs import HEADINGS, METRICS, OPEN_SET_METRICS, Run
+from latent_ood.reporting.study import Study, Variant
+from latent_ood.reporting.table import Table
 
-_HEADINGS = ("AUROC", "AUPR-out", "AUPR-in", "FPR95", "FRR95", "Err")
 _SEEN = "* The detector was fitted on other rows of this corpus."
-_LATEX = {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "<": "$<$", ">": "$>$"}
-_LATEX |= {"±": r"$\pm$", "α": r"$\alpha$", "|": "$|$", **{mark: f"\\{mark}" for mark in "&%$#_{}"}}
-
-
-@dataclass(frozen=True)
-class Table:
-    name: str
-    title: str
-    header: Sequence[str]
-    rows: Sequence[Sequence[str]]
-    note: str = ""
-
-    def markdown(self) -> str:
-        def line(cells: Sequence[str]) -> str:
-            escaped = (re.sub(r"([\\|*`<\[\]$&]|\b_|_\b)", r"\\\1", " ".join(cell.split())) for cell in cells)
-            return f"| {' | '.join(escaped)} |\n"
-
-        rule = "| --- |" + " ---: |" * (len(self.header) - 1) + "\n"
-        note = "\n" + self.note.replace("*", r"\*") + "\n" if self.note else ""
-        return line(self.header) + rule + "".join(map(line, self.rows)) + note
-
-    def latex(self) -> str:
-        """A `tabular` for the booktabs package."""
-
-        def line(cells: Sequence[str]) -> str:
-            # The empty group keeps a leading [ or * from being read as an argument of the \\ before it.
-            return "{}" + " & ".join(" ".join(cell.split()).translate(str.maketrans(_LATEX)) for cell in cells) + r" \\"
-
-        columns = "l" + "r" * (len(self.header) - 1)
-        body = [r"\toprule", line(self.header), r"\midrule", *map(line, self.rows), r"\bottomrule"]
-        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\end{tabular}", ""])
-
-
-def show(table: Table, file: TextIO | None = None) -> None:
-    file = file or sys.stdout
-    drawn = rich.table.Table(box=rich.box.SIMPLE_HEAD, pad_edge=False, collapse_padding=True)
-    for at, heading in enumerate(table.header):
-        drawn.add_column(Text(heading), justify="right" if at else "left", overflow="fold")
-    for row in table.rows:
-        drawn.add_row(*map(Text, row))
-    console = rich.console.Console(file=file, width=None if file.isatty() else 240, highlight=False, markup=False)
-    for part in filter(None, ("\n" + table.title, drawn, table.note)):
-        console.print(part)
+_SAW_OOD = "† It learnt from OOD examples or from traffic."
 
 
 def of_run(run: Run) -> Table:
@@ -81,67 +32,153 @@ def of_run(run: Run) -> Table:
             f"Accuracy {run['accuracy']:.3f}."
             + ("" if finds is None else f" The score finds misclassified rows with AUROC {finds:.3f}.")
         )
-    title = f"{run.title} on {run['in_dist']}: {run['n_reference']:,} reference and {run['n_in']:,} test rows"
-    return Table("metrics", title, ["OOD set", "rows", "AUROC [95%]", *_HEADINGS[1:]], rows, "\n".join(notes))
+    if run["open_accuracy"] is not None:
+        measured = ", ".join(f"{HEADINGS[metric]} {run[metric]:.3f}" for metric in OPEN_SET_METRICS)
+        notes.append(f"With OOD as one more class: {measured}.")
+    sizes = f"{run['n_reference']:,} reference and {run['n_in']:,} {run['split'] or 'test'} rows"
+    title = f"{run.title} on {run['in_dist']}: {sizes}"
+    return Table(
+        "metrics",
+        title,
+        ["OOD set", "rows", "AUROC [95%]", *map(HEADINGS.__getitem__, METRICS[1:])],
+        rows,
+        "\n".join(notes),
+    )
 
 
-def of_study(study: Study) -> list[Table]:
+def leading(study: Study) -> list[Table]:
+    """What a page or a finished sweep shows first."""
     if len(study.runs) == 1:
         return [of_run(study.runs[0])]
-    return [table for table in (auroc_by_set(study), _means(study), _comparisons(study)) if table.rows]
+    return [table for table in (main(study), chosen(study)) if table.rows]
 
 
-def auroc_by_set(study: Study) -> Table:
-    rows, seen = [], False
-    for label, runs in study.variants.items():
+def of_task(study: Study, variants: Sequence[Variant]) -> list[Table]:
+    found = (_auroc_by_set(study, variants), _means(study, variants), _comparisons(study, variants))
+    return [table for table in found if table.rows and len(study.runs) > 1]
+
+
+def main(study: Study) -> Table:
+    """Methods by tasks, or by the OOD sets of the only task. Validation rows show only if there are no others."""
+    metric, split = study.objective, min(variant.split for variant in study.variants)
+    tasks = {name: variants for name, variants in study.by_task.items() if variants[0].split == split}
+    cells: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
+    for name, variants in tasks.items():
+        for variant in variants:
+            own = cells[variant.backbone, variant.method + " †" * variant.saw_ood]
+            if len(tasks) == 1 and metric in (*METRICS, "aurc"):
+                for run in variant.runs:
+                    for row in (row for row in run.results if row["ood_test"] in run.whole_sets):
+                        own.setdefault(row["ood_test"], []).extend([row[metric]] if metric in row else [])
+            else:
+                own[name] = variant.values(metric)
+    columns = list(tasks) if len(tasks) > 1 else list(dict.fromkeys(name for own in cells.values() for name in own))
+    sign = 1 if metric in LOWER_IS_BETTER else -1
+    values = {key: [own.get(name, []) for name in columns] for key, own in cells.items()}
+    if len(columns) > 1:  # A mean over some of the columns would not compare with one over all.
+        values = {key: [*row, [fmean(map(fmean, row))] if all(row) else []] for key, row in values.items()}
+
+    rows: list[list[str]] = []
+    bold, blocks = set(), {}
+    for backbone in study.backbones:
+        keys = [key for key in values if key[0] == backbone]
+        keys.sort(key=lambda key: sign * fmean(values[key][-1]) if values[key][-1] else float("inf"))
+        if keys:
+            blocks[len(rows)] = backbone
+        for x, column in enumerate(zip(*map(values.__getitem__, keys), strict=True), 1):
+            losses = {y: round(sign * fmean(cell), 3) for y, cell in enumerate(column, len(rows)) if cell}
+            bold |= {(y, x) for y, loss in losses.items() if loss == min(losses.values())}
+        rows += [[key[1], *map(_percent, values[key])] for key in keys]
+    seeds = max(len(variant.runs) for variants in tasks.values() for variant in variants)
+    title = f"{HEADINGS[metric]} in percent" + f", on {next(iter(tasks))}" * (len(tasks) == 1)
+    notes = [f"Mean ± standard deviation over {_seeds(tasks.values())}."] * (seeds > 1)
+    notes += ["Bold is the best on a backbone" + (": lower is better." if sign > 0 else ".")]
+    notes += [_SAW_OOD] * any(row[0].endswith("†") for row in rows)
+    return Table(
+        "main", title, ["method", *columns, *["mean"] * (len(columns) > 1)], rows, " ".join(notes), bold, blocks
+    )
+
+
+def chosen(study: Study) -> Table:
+    """For each task, backbone and detector: the settings that were best on validation rows, and their test result."""
+    metric = study.objective
+    best: dict[tuple[str, str, str], Variant] = {}
+    tested = {(v.task, v.backbone, v.method): v for v in study.variants if v.split == "test"}
+    tried: dict[tuple[str, str, str], int] = defaultdict(int)
+    for variant in (variant for variant in study.variants if variant.split == "validation"):
+        key = (variant.task, variant.runs[0].settings["backbone"]["model"], variant.runs[0]["detector"])
+        best.setdefault(key, variant)
+        tried[key] += 1
+    rows = []
+    for key, variant in sorted(best.items(), key=lambda item: item[0][0]):
+        test = tested.get((variant.task, variant.backbone, variant.method))
+        figures = [_percent(variant.values(metric)), _percent(test.values(metric)) if test else "not run"]
+        rows.append([study.label(variant) + " †" * variant.saw_ood, variant.task, str(tried[key]), *figures])
+    note = "To fill it, run those settings with split=test, and report on a folder that holds both."
+    title = f"Chosen on validation, reported on test: {HEADINGS[metric]} in percent"
+    header = ["method", "task", "settings tried", "validation", "test"]
+    return Table("chosen", title, header, rows, note * any(row[-1] == "not run" for row in rows))
+
+
+def _auroc_by_set(study: Study, variants: Sequence[Variant]) -> Table:
+    rows, seen, sets = [], False, list(dict.fromkeys(name for v in variants for name in v.runs[0].outside))
+    for variant in variants:
         cells = []
-        for name in study.sets:
-            found = [row for run in runs for row in run.results if row["ood_test"] == name]
+        for name in sets:
+            found = [row for run in variant.runs for row in run.results if row["ood_test"] == name]
             cell = _with_interval(found[0]) if len(found) == 1 else _spread([row["auroc"] for row in found])
             marked = any(row["seen_in_fit"] for row in found)
             cells.append(cell + "*" * marked)
             seen |= marked
-        rows.append([label, *cells, _spread([run.mean("auroc") for run in runs])])
-    seeds = max(map(len, study.variants.values()))
-    title = f"AUROC: mean ± standard deviation over {seeds} seeds" if seeds > 1 else "AUROC [95% interval]"
-    return Table("auroc", title, ["detector", *study.sets, "mean"], rows, _SEEN * seen)
+        rows.append([study.label(variant), *cells, _spread(variant.values("auroc"))])
+    several = any(len(variant.runs) > 1 for variant in variants)
+    title = f"AUROC: mean ± standard deviation over {_seeds([variants])}" if several else "AUROC [95% interval]"
+    return Table("auroc", title, ["detector", *sets, "mean"], rows, _SEEN * seen)
 
 
-def _means(study: Study) -> Table:
-    columns = dict(zip(METRICS, _HEADINGS, strict=True))
-    if all(run["misclassified_auroc"] is not None for run in study.runs):
-        columns |= {"accuracy": "accuracy", "misclassified_auroc": "AUROC, misclassified"}
-    rows = [
-        [label, *(_spread([run.mean(column) for run in runs]) for column in columns)]
-        for label, runs in study.variants.items()
-    ]
-    return Table("means", "Means over the OOD sets", ["detector", *columns.values()], rows)
+def _means(study: Study, variants: Sequence[Variant]) -> Table:
+    columns = [column for column in HEADINGS if any(variant.values(column) for variant in variants)]
+    rows = [[study.label(variant), *(_spread(variant.values(column)) for column in columns)] for variant in variants]
+    return Table("means", "Means over the OOD sets", ["detector", *map(HEADINGS.__getitem__, columns)], rows)
 
 
-def _comparisons(study: Study) -> Table:
-    """Each variant against the best one that was scored on the same rows."""
-    paired: dict[tuple[str, int], list[tuple[str, Run]]] = defaultdict(list)
-    for label, runs in study.variants.items():
-        for run in runs:
-            paired[run.about["test_key"], run["seed"]].append((label, run))
+def _comparisons(study: Study, variants: Sequence[Variant]) -> Table:
+    """Each variant against the baseline, wherever the two were scored on the same rows."""
     rows = []
-    for (best_label, best), *others in paired.values():
-        for label, run in others:
+    baseline = study.baseline_among(variants)
+    for variant in variants if baseline else ():
+        assert baseline
+        for run, other in _paired(variant, baseline):
             difference, error, p_value = paired_test(
-                *([one.inside, *(one.outside[name] for name in one.whole_sets)] for one in (run, best))
+                *([one.inside, *(one.outside[name] for name in one.whole_sets)] for one in (run, other))
             )
             shown = "< 0.001" if p_value < 0.001 else f"{p_value:.3f}"
-            rows.append([label, best_label, str(run["seed"]), f"{difference:+.4f} ± {1.96 * error:.4f}", shown])
+            labels = (study.label(variant), study.label(baseline), str(run["seed"]))
+            rows.append([*labels, f"{difference:+.4f} ± {1.96 * error:.4f}", shown])
     header = ["detector", "against", "seed", "mean AUROC, difference", "p"]
     note = "DeLong's paired test, with a 95% interval. The p-values are not corrected for their number."
     return Table("comparisons", "Paired comparisons", header, rows, note)
+
+
+def _paired(variant: Variant, baseline: Variant) -> Iterator[tuple[Run, Run]]:
+    others = {(run.about["test_key"], run["seed"]): run for run in baseline.runs if variant is not baseline}
+    return ((run, others[key]) for run in variant.runs if (key := (run.about["test_key"], run["seed"])) in others)
+
+
+def _seeds(tasks: Iterable[Sequence[Variant]]) -> str:
+    counts = sorted({len(variant.runs) for variants in tasks for variant in variants})
+    return f"{counts[0]} seeds" if len(counts) == 1 else f"{counts[0]} to {counts[-1]} seeds"
 
 
 def _with_interval(row: dict[str, float]) -> str:
     return f"{row['auroc']:.3f} [{row['auroc_low']:.3f}, {row['auroc_high']:.3f}]"
 
 
-def _spread(values: Sequence[float]) -> str:
+def _percent(values: Sequence[float]) -> str:
+    return _spread([100 * value for value in values], digits=1)
+
+
+def _spread(values: Sequence[float], digits: int = 3) -> str:
     if not values:
         return ""
-    return f"{fmean(values):.3f}" + (f" ± {stdev(values):.3f}" if len(values) > 1 else "")
+    return f"{fmean(values):.{digits}f}" + (f" ± {stdev(values):.{digits}f}" if len(values) > 1 else "")

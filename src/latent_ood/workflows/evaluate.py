@@ -1,38 +1,34 @@
 """Fit one detector on a benchmark, and measure it."""
 
 import platform
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field
+from functools import cache, cached_property
 from importlib.metadata import version
-from typing import Any
+from typing import Any, Literal
 
 import pandas as pd
 import torch
 from torch import Tensor
 
-from latent_ood import metrics
-from latent_ood.calibration.labels import HeadLabels, LabelledRows, head_outputs
-from latent_ood.core.checks import checked
+from latent_ood.core.checks import Rate, checked
 from latent_ood.core.texts import Vector, parts
-from latent_ood.data.corpus import Corpus, joined
-from latent_ood.data.sources import Source
+from latent_ood.data.corpus import Corpus
 from latent_ood.detectors import Detector, Fusion
 from latent_ood.encoders import CachedEncoder, Encoder
-from latent_ood.encoders.windowed import WindowedEncoder
-from latent_ood.guard.fitting import Read, fit_parts
-from latent_ood.guard.plan import Examples
+from latent_ood.encoders.extended import extended_for
+from latent_ood.guard.fitting import Read
 from latent_ood.reporting.runs import Run
-from latent_ood.workflows.benchmark import Benchmark
+from latent_ood.workflows import identity, measures
+from latent_ood.workflows.benchmark import Benchmark, Task
+from latent_ood.workflows.fitted import FittedDetector, FittedGuard, Scored
 from latent_ood.workflows.layer_scan import scan_layers
-from latent_ood.workflows.selection import FLAGGED, Selection
+from latent_ood.workflows.selection import FLAGGED, HELD_OUT, OUT_OF_SCOPE
 
 _PACKAGES = ("latent-ood", "torch", "transformers", "pytorch-lightning", "torchmetrics", "datasets", "numpy")
 _MISSES, _MISS_CHARACTERS = 5, 400
-# The rate at which a guard weighs a text's passages against the whole.
-_RATE = 0.05
-
-Scorer = Callable[[Corpus], Iterator[tuple[Tensor, Tensor | None]]]
-"""Gives the scores and any logits of some rows, a part at a time."""
+# The rate that "auto" stands for: the first if every class is known, and nearer the sum the more are held out.
+_LEAST_RATE, _RATE_FOR_HELD_OUT = 0.05, 0.15
 
 
 @dataclass(frozen=True)
@@ -43,155 +39,141 @@ class Method:
     name: str
     aggregation: str | None = None
     pooling: str | None = None
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    """Its resolved config."""
 
 
 @dataclass(frozen=True)
 class Evaluation:
-    selection: Selection
+    task: Task
     encoder: Encoder
     method: Method
     device: torch.device
-    ood_test: Sequence[Source]
-    ood_train: Source | None = None
-    max_train: int | None = None
-    max_test: int | None = None
     layer_scan: bool = False
-    traffic: Source | None = None
     read: Read = "start"
+    false_rejection_rate: float | Literal["auto"] = "auto"
+    meaning: Encoder | None = None
+
+    @cached_property
+    def settings(self) -> dict[str, dict[str, Any]]:
+        """All that decides the results but the seed. Keys that start with an underscore are digests."""
+        task, method = self.task, self.method
+        own = {"detector": method.name, "aggregation": method.aggregation, "pooling": method.pooling}
+        own |= identity.method_settings(method.settings)
+        for setting, source in (
+            ("ood_train", task.ood_train if method.detector.uses_ood else None),
+            ("traffic", task.traffic),
+        ):
+            if source:
+                own |= {setting: source.name, f"_{setting}": task.selection.library.digest(source)}
+        if self.meaning and self.meaning.checkpoint and type(method.detector) is Fusion:
+            own["meaning_model"] = identity.backbone_settings(self.meaning.checkpoint)["model"]
+        return {
+            "task": task.settings(self.encoder.checkpoint),
+            "backbone": identity.backbone_settings(self.encoder.checkpoint),
+            "method": own | {"read": self.read, "rate": self.false_rejection_rate},
+        }
+
+    @cached_property
+    def key(self) -> str:
+        """Equal for jobs that would give the same results."""
+        model, code = self.encoder.checkpoint, identity.code_of(self.method.detector)
+        others = (self.task.selection.seed, model and model.fingerprint, self.layer_scan, code, _versions())
+        return identity.digest([self.settings, *others])
 
     def run(self) -> Run:
-        detector, name, encoder = self.method.detector, f"detector={self.method.name}", self.encoder
-        encoder.require(detector.needs, name)
-        ood_train = self.ood_train if detector.uses_ood else None
-        benchmark = Benchmark.draw(
-            self.selection, encoder.checkpoint, ood_train, self.ood_test, self.max_train, self.max_test, self.traffic
-        )
-        encoder.check_needs(detector, name, benchmark.reference, has_ood=bool(benchmark.ood_train))
-        if traffic := benchmark.traffic:
-            traffic.warn_of_unused(name, detector.uses_ood, type(detector) is Fusion)
-        as_guard = checked("read", self.read, Read) == "whole"
-        scored, outputs = self._fit_guard(benchmark) if as_guard else self._fit_detector(benchmark)
-        inside, predicted = _joined(scored(benchmark.inside))
-        outside = {name: _joined(scored(rows))[0] for name, rows in benchmark.outside.items()}
+        detector, name, seed = self.method.detector, f"detector={self.method.name}", self.task.selection.seed
+        about: dict[str, Any] = {"settings": self.settings, "key": self.key}
+        self.encoder.require(detector.checked_needs, name)
+        benchmark = Benchmark.draw(self.task, self.encoder.checkpoint, detector.uses_ood)
+        self.encoder.check_needs(detector, name, benchmark.reference, has_ood=bool(benchmark.ood_train))
+        if benchmark.traffic:
+            benchmark.traffic.warn_of_unused(name, detector.uses_ood, type(detector) is Fusion)
+        kind = FittedGuard if checked("read", self.read, Read) == "whole" else FittedDetector
+        encoder, rate = extended_for(detector, self.encoder, self.meaning), self._rate(benchmark)
+        fitted = kind(detector.to(self.device), encoder, benchmark, rate, seed)
 
-        shared = self._shared_columns(benchmark) | self._misclassification(benchmark, inside, predicted, outputs)
-        results = []
-        for set_name, scores in outside.items():
-            low, high = metrics.auroc_interval(inside, scores)
-            results.append(
-                {
-                    "detector": self.method.name,
-                    "aggregation": self.method.aggregation,
-                    "pooling": self.method.pooling,
-                    "ood_train": ood_train and ood_train.name,
-                    "ood_test": set_name,
-                    "n_in": len(inside),
-                    "n_out": len(scores),
-                    **asdict(metrics.measure(inside, scores)),
-                    "auroc_low": low,
-                    "auroc_high": high,
-                    "seen_in_fit": ood_train is not None and ood_train.name == set_name,
-                    **shared,
-                    "ood_source": benchmark.outside[set_name].origin,
-                }
-            )
-        sets = [(self.selection.source.name, benchmark.inside, inside, False)]
-        sets += [(set_name, benchmark.outside[set_name], scores, True) for set_name, scores in outside.items()]
-        model = encoder.checkpoint
-        about = {
+        sets = {self.task.selection.source.name: benchmark.inside, **benchmark.outside}
+        scored = {set_name: fitted.score(rows) for set_name, rows in sets.items()}
+        frames = (_frame(key, rows, scored[key], rows is not benchmark.inside) for key, rows in sets.items())
+        scores = pd.concat(frames, ignore_index=True)
+        subsets = [flag for flag in self.task.selection.ood_flags if flag in benchmark.outside and flag != FLAGGED]
+        later = measures.of_open_set(scores, fitted.threshold, subsets) | {"split": self.task.selection.split}
+        later |= {f"{step}_seconds": seconds for step, seconds in fitted.stopwatch.seconds.items()}
+        later |= identity.training_settings(self.encoder.checkpoint)
+        results = [
+            self._row(benchmark, scores, set_name) | {"aurc": measures.aurc_of_set(scores, set_name)} | later
+            for set_name in benchmark.outside
+        ]
+        misses = (
+            _worst_misses(key, rows, scored[key].scores, rows is not benchmark.inside) for key, rows in sets.items()
+        )
+        about |= {"subsets": subsets, "weights": detector.weights(), "threshold": fitted.threshold}
+        about["misses"] = [miss for found in misses for miss in found]
+        return Run(results, scores, about | self._provenance(benchmark, sets))
+
+    def _rate(self, benchmark: Benchmark) -> float | None:
+        """The share of in-distribution rows that the open-set threshold rejects. Other corpora are no open class."""
+        rate = checked("false_rejection_rate", self.false_rejection_rate, Rate | Literal["auto"])
+        if rate != "auto":
+            return rate
+        if not benchmark.reference.labels or benchmark.outside.keys().isdisjoint({HELD_OUT, OUT_OF_SCOPE}):
+            return None
+        return _LEAST_RATE + _RATE_FOR_HELD_OUT * (1 - benchmark.known_share)
+
+    def _row(self, benchmark: Benchmark, scores: pd.DataFrame, name: str) -> dict[str, Any]:
+        ood_train = self.settings["method"].get("ood_train")
+        return {
+            "detector": self.method.name,
+            "aggregation": self.method.aggregation,
+            "pooling": self.method.pooling,
+            "ood_train": ood_train,
+            "ood_test": name,
+            **measures.of_set(scores, name),
+            "seen_in_fit": ood_train == name,
+            "alpha": getattr(getattr(self.method.detector, "aggregation_", None), "alpha", None),
+            "in_dist": self.task.selection.source.name,
+            "n_reference": len(benchmark.reference),
+            "model": self.encoder.name,
+            "seed": self.task.selection.seed,
+            "in_source": benchmark.inside.origin,
+            **measures.of_labels(scores),
+            "ood_source": benchmark.outside[name].origin,
+        }
+
+    def _provenance(self, benchmark: Benchmark, sets: Mapping[str, Corpus]) -> dict[str, Any]:
+        encoder, model, traffic = self.encoder, self.encoder.checkpoint, benchmark.traffic
+        return {
             "test_key": benchmark.test_key,
-            "subsets": [name for name in self.selection.ood_flags if name in outside and name != FLAGGED],
-            "weights": detector.weights(),
             "layers": scan_layers(benchmark, encoder) if self.layer_scan and isinstance(encoder, CachedEncoder) else [],
-            "misses": [miss for scored_set in sets for miss in _worst_misses(*scored_set)],
             "backbone": asdict(model.backbone) | {"revision": model.revision} if model else {"name": encoder.name},
             "fingerprint": model and model.fingerprint,
             "sources": {
                 "reference": benchmark.reference.origin,
                 **({"ood_train": benchmark.ood_train.origin} if benchmark.ood_train else {}),
                 **({"traffic": traffic.unlabelled.origin} if traffic else {}),
-                **{f"test: {set_name}": rows.origin for set_name, rows, *_ in sets},
+                **{f"{self.task.selection.split}: {name}": rows.origin for name, rows in sets.items()},
             },
-            "versions": {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}},
-        }
-        frames = (
-            pd.DataFrame({"dataset": set_name, "row": rows.rows, "is_ood": is_ood, "score": scores.numpy()})
-            for set_name, rows, scores, is_ood in sets
-        )
-        return Run(results, pd.concat(frames, ignore_index=True), about)
-
-    def _fit_detector(self, benchmark: Benchmark) -> tuple[Scorer, dict[str, int] | None]:
-        """What scores the test rows, and the head's output for each class."""
-        detector, encoder, traffic = self.method.detector.to(self.device), self.encoder, benchmark.traffic
-        encoder.prepare(benchmark.texts)
-        reference, labels = encoder.encode(benchmark.reference.texts), benchmark.reference.labels
-        examples = encoder.encode(benchmark.ood_train.texts) if benchmark.ood_train else None
-        if traffic and type(detector) is Fusion:
-            unlabelled = encoder.encode(traffic.unlabelled.texts) if traffic.unlabelled else None
-            detector.learn(reference, labels, examples, unlabelled=unlabelled, has_live_rows=bool(traffic.in_scope))
-        else:
-            detector.fit(reference, labels, examples)
-
-        def scored(rows: Corpus) -> Iterator[tuple[Tensor, Tensor | None]]:
-            return ((detector.score(latents), latents.logits) for latents in encoder.chunks(rows.texts))
-
-        return scored, head_outputs(LabelledRows.of(reference, labels), encoder.head)
-
-    def _fit_guard(self, benchmark: Benchmark) -> tuple[Scorer, dict[str, int] | None]:
-        """The same for a guard around the detector, whose score takes in all of a text."""
-        detector, traffic, reference = self.method.detector, benchmark.traffic, benchmark.reference
-        validation = self.selection.rows("calibration", self.selection.classes(self.encoder.checkpoint))
-        examples = Examples(
-            reference,
-            validation=validation and validation.without(benchmark.tested),
-            ood_train=benchmark.ood_train,
-            traffic=joined(traffic.in_scope, traffic.unlabelled) if traffic else None,
-            unseen=True,
-        )
-        settings: dict[str, Any] = {"false_rejection_rate": _RATE, "max_train": None, "seed": self.selection.seed}
-        _, calibrated, inputs = fit_parts(
-            examples, self.encoder, detector, device=self.device, read="whole", **settings
-        )
-        encoder = WindowedEncoder(self.encoder, inputs.reader, detector)
-
-        def scored(rows: Corpus) -> Iterator[tuple[Tensor, Tensor | None]]:
-            encoder.prepare(encoder.read(rows.texts))
-            chunks = (encoded for _, encoded in encoder.chunks(rows.texts))
-            return ((calibrated.judge(*encoded).ood_score.cpu(), encoded.latents.logits) for encoded in chunks)
-
-        head = calibrated.classes if isinstance(calibrated.labels_, HeadLabels) and reference.labels else None
-        return scored, {name: at for at, name in enumerate(head)} if head else None
-
-    def _shared_columns(self, benchmark: Benchmark) -> dict[str, Any]:
-        return {
-            "alpha": getattr(getattr(self.method.detector, "aggregation_", None), "alpha", None),
-            "in_dist": self.selection.source.name,
-            "n_reference": len(benchmark.reference),
-            "model": self.encoder.name,
-            "seed": self.selection.seed,
-            "in_source": benchmark.inside.origin,
+            "versions": _versions(),
         }
 
-    def _misclassification(
-        self, benchmark: Benchmark, scores: Tensor, predicted: Tensor | None, outputs: dict[str, int] | None
-    ) -> dict[str, Any]:
-        """Accuracy, and how well the score finds the rows that the model gets wrong (the paper's Appendix A)."""
-        found: dict[str, Any] = dict.fromkeys(("accuracy", "misclassified_auroc", "misclassified_aupr"))
-        if predicted is not None and outputs and benchmark.inside.labels:
-            labelled = torch.tensor([label is not None for label in benchmark.inside.labels])
-            wanted = torch.tensor([outputs.get(label or "", -1) for label in benchmark.inside.labels])
-            right, scores = (predicted == wanted)[labelled], scores[labelled]
-            found["accuracy"] = float(right.double().mean())
-            if right.any() and not right.all():
-                measured = metrics.measure(scores[right], scores[~right])
-                found |= {"misclassified_auroc": measured.auroc, "misclassified_aupr": measured.aupr_out}
-        return found
+
+@cache
+def _versions() -> dict[str, str]:
+    return {"python": platform.python_version(), **{package: version(package) for package in _PACKAGES}}
 
 
-def _joined(parts: Iterable[tuple[Tensor, Tensor | None]]) -> tuple[Tensor, Tensor | None]:
-    """All the scores, and the head's predictions if there are logits."""
-    scores, logits = zip(*parts, strict=True)
-    return torch.cat(scores), None if logits[0] is None else torch.cat(logits).argmax(1)
+def _frame(name: str, rows: Corpus, scored: Scored, is_ood: bool) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "dataset": name,
+            "row": rows.rows,
+            "is_ood": is_ood,
+            "score": scored.scores.numpy(),
+            "label": pd.array(rows.labels or [None] * len(rows), "str"),
+            "predicted_label": pd.array(scored.predicted, "str"),
+        }
+    )
 
 
 def _worst_misses(name: str, rows: Corpus, scores: Tensor, is_ood: bool) -> list[dict[str, Any]]:

@@ -27,6 +27,7 @@ class Fitting:
     traffic: Source | None = None
     max_train: int | None = None
     read: Read = "whole"
+    meaning: Encoder | None = None
 
     def run(self) -> Guard:
         selection = self.selection
@@ -53,5 +54,6 @@ class Fitting:
                 seed=selection.seed,
                 device=self.device,
                 read=self.read,
+                meaning=self.meaning,
             )
         )

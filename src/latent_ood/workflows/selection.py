@@ -1,20 +1,23 @@
 """The in-distribution rows of a job, and the OOD rows that its own corpus holds."""
 
+import itertools
 import logging
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.core.checks import Seed, checked
+from latent_ood.core.checks import Count, Seed, checked
 from latent_ood.core.errors import LatentOODError
 from latent_ood.data.corpus import Corpus
 from latent_ood.data.sources import Library, Source
-from latent_ood.data.splits import choose_classes, divide
+from latent_ood.data.splits import choose_classes, divide, set_aside
 
 log = logging.getLogger(__name__)
 
 HELD_OUT, FLAGGED, OUT_OF_SCOPE = "held_out", "flagged", "out_of_scope"
 _TEST_SHARE = 0.2
+Split = Literal["test", "validation"]
 
 
 @dataclass(frozen=True)
@@ -25,9 +28,15 @@ class Selection:
     ood_flags: tuple[str, ...] = ()
     test_share: float | None = None
     seed: int = 0
+    split: Split = "test"
+    """With "validation", the part "test" is validation rows, and no test row is read."""
+    validation_share: float = 0.2
+    shots: int | None = None
 
     def __post_init__(self) -> None:
         checked("seed", self.seed, Seed)
+        checked("split", self.split, Split)
+        checked("shots", self.shots, Count | None)
 
     def rows(self, part: str, classes: list[str] | None, *, divided: bool = True) -> Corpus | None:
         """The in-distribution rows of `part`. Unless `divided`, a source of one table gives all of them."""
@@ -55,6 +64,18 @@ class Selection:
         """The rows of `part` that `ood_label` marks."""
         corpus = self._read(part, divided)
         return corpus and corpus.out_of_scope()
+
+    def own_ood_train(self, classes: list[str] | None) -> Corpus | None:
+        """The train rows that are not in distribution."""
+        train, inside = self._read("train", True), set(self.required_rows("train", classes).rows)
+        if train is None:
+            return None
+        unknown = (
+            label is None and not mark
+            for label, mark in zip(train.labels or (), train.outside or itertools.repeat(False), strict=False)
+        )
+        inside.update(itertools.compress(train.rows, unknown))
+        return train.where(row not in inside for row in train.rows)
 
     def traffic(self, source: Source, in_dist: Corpus, classes: list[str] | None) -> Corpus:
         """Live rows. Those of a class that `known_classes` holds out are out of scope."""
@@ -91,7 +112,7 @@ class Selection:
 
     def classes(self, checkpoint: Checkpoint | None, *, must_match: bool = True) -> list[str] | None:
         """The known classes, or None for all. With `must_match`, they must be those that `checkpoint` learnt here."""
-        train = self._read("train", False)
+        train = self._read_split("train", False)
         record = TrainingRecord.read(checkpoint.folder) if checkpoint else None
         if self.known_classes == "model" and record is None:
             raise LatentOODError("known_classes=model needs a backbone that train.py made.")
@@ -110,16 +131,35 @@ class Selection:
         return classes
 
     def other(self, source: Source, part: str, *, divided: bool = False) -> Corpus:
-        """The texts of another source. One table is divided only if it serves for both fitting and testing."""
-        corpus = self.library.ood_rows(source, part)
-        if divided and self.library.is_undivided(source):
-            return self._divided(corpus)[part != "train"]
-        return corpus
+        """The "train" or "ood_test" texts of another source. `divided`: it serves for both fitting and testing."""
+        library, validating = self.library, self.split == "validation" and (divided or part != "train")
+        if validating and library.validates_apart(source, "ood_test"):
+            return library.ood_rows(source, "train" if part == "train" else "calibration")
+        undivided = library.is_undivided(source)
+        if validating and undivided and not divided:
+            raise LatentOODError(
+                f"Every row of the OOD set {source.name!r} is a test row, so split=validation has none of it. Name "
+                "other OOD texts with ood_validation=, or give a folder with a validation and a test file."
+            )
+        corpus = library.ood_rows(source, "train" if validating else part)
+        if divided and undivided:
+            corpus = self._divided(corpus)[part != "train" and not validating]
+        return set_aside(corpus, self.validation_share)[part != "train"] if validating else corpus
 
     def _divided(self, corpus: Corpus) -> tuple[Corpus, Corpus]:
         return divide(corpus, _TEST_SHARE if self.test_share is None else self.test_share)
 
     def _read(self, part: str, divided: bool) -> Corpus | None:
+        if self.split == "test" or (part == "train" and not divided and self.library.is_undivided(self.source)):
+            return self._read_split(part, divided)
+        if part == "calibration":
+            return None
+        if self.library.validates_apart(self.source, "test"):
+            return self._read_split("calibration" if part == "test" else part, divided)
+        train = self._read_split("train", True)
+        return train and set_aside(train, self.validation_share)[part == "test"]
+
+    def _read_split(self, part: str, divided: bool) -> Corpus | None:
         corpus = self.library.read(self.source, part, flags=self.ood_flags)
         if corpus and divided and self.library.is_undivided(self.source):
             return self._divided(corpus)[part == "test"]

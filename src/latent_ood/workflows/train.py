@@ -3,13 +3,13 @@
 import logging
 import shlex
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import torch
-import xxhash
 from torch import Tensor
 
 from latent_ood.backbone.checkpoint import Checkpoint
@@ -22,11 +22,13 @@ from latent_ood.compute.devices import best_device
 from latent_ood.core.checks import Count, checked
 from latent_ood.core.errors import LatentOODError, listed
 from latent_ood.data.corpus import Corpus
-from latent_ood.data.splits import hold_back
+from latent_ood.data.sources import Source
+from latent_ood.data.splits import hold_back, per_class
 from latent_ood.encoders import Encoder, TransformerEncoder
 from latent_ood.metrics import classification_metrics
 from latent_ood.storage.files import writing
 from latent_ood.storage.outputs import Output
+from latent_ood.workflows.identity import digest
 from latent_ood.workflows.selection import Selection
 
 log = logging.getLogger(__name__)
@@ -42,12 +44,13 @@ class Outcome:
     output: Path
     started_from: str
     measured: dict[str, float]
+    split: str = "test"
 
     def __str__(self) -> str:
         measured, lines = self.measured, []
-        if "test/rows" in measured:
-            accuracy, f1, rows = (measured[f"test/{name}"] for name in ("accuracy", "f1", "rows"))
-            lines.append(f"Test accuracy {accuracy:.4f} and F1 {f1:.4f} on {rows:,} rows.")
+        if f"{self.split}/rows" in measured:
+            accuracy, f1, rows = (measured[f"{self.split}/{name}"] for name in ("accuracy", "f1", "rows"))
+            lines.append(f"{self.split.capitalize()} accuracy {accuracy:.4f} and F1 {f1:.4f} on {rows:,} rows.")
         advice = "No rows were left to compare it with the frozen encoder, so test it on some before you rely on it."
         if "held_back/rows" in measured:
             tuned, frozen, rows = (measured[f"held_back/{name}"] for name in ("accuracy", "frozen_accuracy", "rows"))
@@ -58,6 +61,18 @@ class Outcome:
                 else f"It is worse than the frozen encoder, so keep backbone.name={shlex.quote(self.started_from)}"
             )
         return "\n".join([*lines, f"The model is in {self.output}. {advice}"])
+
+
+@dataclass(frozen=True, eq=False)
+class _Job:
+    known: list[str] | None
+    classes: list[str]
+    train: Corpus
+    stopping: Corpus
+    held_back: Corpus
+    outliers: Corpus
+    about: dict[str, Any]
+    """What the record says of it. Its "job" is equal for jobs that would give the same model."""
 
 
 @dataclass(frozen=True)
@@ -71,48 +86,89 @@ class Training:
     max_test: int | None = None
     trainer: Mapping[str, Any] = field(default_factory=dict)
 
+    ood_train: Source | None = None
+    divides_ood_train: bool = False
+    """Whether `ood_train` is also a test set."""
+
     def run(self, logger: Any = False) -> Outcome:
         """Train and save the model, then measure it on the test rows and beside the frozen encoder."""
-        backbone, seed = self.checkpoint.backbone, self.selection.seed
-        if self.checkpoint.stops_early:
-            raise LatentOODError("Training runs every layer: set backbone.depth=null.")
-        checked("max_test", self.max_test, Count | None)
-        known = self.selection.classes(None)
-        whole = self.selection.required_rows("train", known, divided=False)
-        train, stopping, held_back = self._rows(whole, known)
-        classes = whole.classes
+        job, seed = self._job, self.selection.seed
+        train, stopping, classes = job.train, job.stopping, job.classes
         early = f", with {len(stopping):,} more for early stopping" if stopping else ""
         log.info("Training on %s rows of %d classes%s.", f"{len(train):,}", len(classes), early)
-
-        settings = {name: value for name, value in vars(self.loss).items() if isinstance(value, float)}
-        about = {"in_dist": train.origin, "backbone": asdict(backbone), "seed": seed, **asdict(self.recipe)}
-        about["loss"] = {"name": type(self.loss).__name__, **settings}
-        job = repr((about, self.checkpoint.fingerprint, train.identities, train.labels, stopping.identities))
         unfinished = self.output.hidden_path("training")
         tuner = FineTuner(self.checkpoint, classes, self.recipe, self.loss, seed)
         with writing(unfinished):
-            folder = unfinished / xxhash.xxh3_64_hexdigest(job.encode())
-            validation = _labelled(stopping, classes) if stopping else None
-            tuner.run(_labelled(train, classes), validation, folder, self.trainer, logger)
+            validation, outliers = (
+                _labelled(stopping, classes) if stopping else None,
+                list(map(str, job.outliers.texts)),
+            )
+            tuner.run(
+                _labelled(train, classes), validation, outliers, unfinished / job.about["job"], self.trainer, logger
+            )
         end_if_helper_rank(self.trainer)
 
         earlier = TrainingRecord.read(self.checkpoint.folder)
-        seen = {*train.identities, *stopping.identities, *(earlier.seen if earlier else ())}
+        seen = {*train.identities, *stopping.identities, *job.outliers.identities, *(earlier.seen if earlier else ())}
         complete = earlier.complete if earlier else not self.checkpoint.may_have_learnt(classes)
-        held_back = held_back.of_classes(set(classes)).without(seen).sample(_COMPARED_ROWS, seed)
+        held_back = job.held_back.of_classes(set(classes)).without(seen).sample(_COMPARED_ROWS, seed)
         # Before saving, since the output may replace the model that this one started from.
         measured = self._frozen_accuracy(train, held_back)
         with self.output.replacing() as staged:
             tuner.save(staged)
-            TrainingRecord(classes, sorted(seen), complete, about).write(staged)
+            TrainingRecord(classes, sorted(seen), complete, job.about).write(staged)
         shutil.rmtree(unfinished)
 
-        saved = replace(backbone, name=str(self.output.folder), revision=None, encoder_only=False, precision="float32")
-        model = TransformerEncoder(Checkpoint.find(saved), best_device(self.trainer))
+        model = TransformerEncoder(self.saved_in(self.output.folder), best_device(self.trainer))
         if held_back:
             right = _predicted(model, held_back) == _class_numbers(held_back, classes)
             measured["held_back/accuracy"] = float(right.double().mean())
-        return Outcome(self.output.given, backbone.name, measured | self._tested(model, known, classes, seen))
+        measured |= self._tested(model, job.known, classes, seen)
+        return Outcome(self.output.given, self.checkpoint.backbone.name, measured, self.selection.split)
+
+    def done_in(self, folders: Iterable[Path]) -> Outcome | None:
+        """The outcome, if one of `folders` already holds the model that this job would make."""
+        job = self._job
+        for folder in folders:
+            if (record := TrainingRecord.read(folder)) and record.about.get("job") == job.about["job"]:
+                model = TransformerEncoder(self.saved_in(folder), best_device(self.trainer))
+                measured = self._tested(model, job.known, job.classes, set(record.seen))
+                return Outcome(folder, self.checkpoint.backbone.name, measured, self.selection.split)
+        return None
+
+    def saved_in(self, folder: Path) -> Checkpoint:
+        plain: dict[str, Any] = {"revision": None, "encoder_only": False, "precision": "float32"}
+        return Checkpoint.find(replace(self.checkpoint.backbone, name=str(folder), **plain))
+
+    @cached_property
+    def _job(self) -> _Job:
+        selection = self.selection
+        if self.checkpoint.stops_early:
+            raise LatentOODError("Training runs every layer: set backbone.depth=null.")
+        checked("max_test", self.max_test, Count | None)
+        known = selection.classes(None)
+        whole = selection.required_rows("train", known, divided=False)
+        train, stopping, held_back = self._rows(whole, known)
+        outliers = self._outliers().without(set(whole.identities)) if self.loss.needs_outliers else whole.take([])
+
+        settings = {name: value for name, value in vars(self.loss).items() if isinstance(value, float)}
+        about = {"in_dist": train.origin, "backbone": asdict(self.checkpoint.backbone), "seed": selection.seed}
+        about |= asdict(self.recipe) | {"loss": {"name": type(self.loss).__name__, **settings}}
+        about |= {"fingerprint": self.checkpoint.fingerprint, "known_classes": selection.known_classes}
+        if outliers:
+            about["outliers"] = self.ood_train.name if self.ood_train else "marked rows"
+        rows = (train.identities, train.labels, stopping.identities, outliers.identities)
+        about["job"] = digest([about, rows, self.trainer])
+        return _Job(known, whole.classes, train, stopping, held_back, outliers, about)
+
+    def _outliers(self) -> Corpus:
+        if self.ood_train:
+            return self.selection.other(self.ood_train, "train", divided=self.divides_ood_train)
+        if not (marked := self.selection.marked("train")):
+            raise LatentOODError(
+                "This loss learns from OOD examples, and has none. Name a set, such as ood_train=trec."
+            )
+        return marked
 
     def _rows(self, whole: Corpus, known: list[str] | None) -> tuple[Corpus, Corpus, Corpus]:
         """Rows to train on, to stop early by, and to leave unseen, so that a guard can be calibrated on them."""
@@ -130,6 +186,8 @@ class Training:
             held_back = validation
         else:
             train, held_back = hold_back(train, min(len(train) // 10, 1000), seed)
+        if selection.shots:
+            return per_class(train, selection.shots, seed), train.take([]), held_back
         # A few dozen rows would choose an epoch by chance, and a small file cannot spare more.
         count = min(len(train), checked("max_train", self.max_train, Count | None) or len(train))
         train, stopping = hold_back(train, min(len(train) // 20, 500) * (count >= ROWS_IN_AN_EPOCH), seed)
@@ -160,8 +218,9 @@ class Training:
             log.info("Left out the test rows of %s, which no training row has.", listed(unknown))
         if not (test := test.of_classes(set(classes)).without(seen).sample(self.max_test, self.selection.seed)):
             return {}
-        measured = classification_metrics(len(classes), "test/")(_predicted(model, test), _class_numbers(test, classes))
-        return {name: float(value) for name, value in measured.items()} | {"test/rows": len(test)}
+        prefix = f"{self.selection.split}/"
+        measured = classification_metrics(len(classes), prefix)(_predicted(model, test), _class_numbers(test, classes))
+        return {name: float(value) for name, value in measured.items()} | {f"{prefix}rows": len(test)}
 
 
 def _predicted(model: Encoder, rows: Corpus) -> Tensor:

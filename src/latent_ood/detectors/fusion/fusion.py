@@ -17,7 +17,7 @@ from latent_ood.detectors.fusion.combiner import Combiner
 from latent_ood.detectors.fusion.gaussian_views import LayerGaussians
 from latent_ood.detectors.fusion.kernel_view import ClassKernel
 from latent_ood.detectors.fusion.neighbour_views import Neighbours
-from latent_ood.detectors.fusion.translation_views import AttentionSpread, LogProbability
+from latent_ood.detectors.fusion.translation_views import AttentionSpread, Disagreement, LogProbability, Repetition
 from latent_ood.detectors.fusion.unlabelled import outside_topics
 from latent_ood.detectors.fusion.views import Column, Sample, View
 from latent_ood.detectors.fusion.weights import column_weights, effective_rank, family_weights
@@ -117,6 +117,8 @@ class Fusion(Detector, kind="fusion"):
         kinds: list[type[View]] = [LayerGaussians, Neighbours, ClassCentres, ClassKernel]
         kinds += [MeanOverLayers] if class_count > 1 else []
         kinds += [AttentionSpread, LogProbability] if translations else []
+        kinds += [Repetition] if reference.repetition is not None else []
+        kinds += [Disagreement] if reference.agreement is not None else []
 
         def fitted_on(rows: Tensor) -> Callable[[Latents], Tensor]:
             present, own = classes[rows].unique(return_inverse=True)

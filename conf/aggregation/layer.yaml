@@ -1,0 +1,2 @@
+_target_: latent_ood.aggregation.Layer
+layer: 1  # from 1; -1 is the last

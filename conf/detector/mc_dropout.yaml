@@ -1,0 +1,3 @@
+_target_: latent_ood.detectors.MCDropout
+passes: 10
+seed: ${seed}

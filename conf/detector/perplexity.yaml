@@ -1,0 +1,1 @@
+_target_: latent_ood.detectors.Perplexity
