@@ -4,6 +4,7 @@ python benchmarks/speed.py [section ...]
 """
 
 import functools
+import re
 import subprocess
 import sys
 import tempfile
@@ -73,11 +74,23 @@ def extraction():
     )
 
 
+def profile():
+    """Where extraction's time goes, on imdb."""
+    module, texts = LatentModule.from_pretrained(DISTILBERT), sample("imdb")
+    module.extract(texts[:2])
+    with torch.profiler.profile() as profiler:
+        total = seconds(lambda: module.extract(texts), 1)
+    kinds = {"linear layers": "linear|addmm", "attention": "attention", "activations and norms": "gelu|norm|relu"}
+    events = profiler.key_averages()
+    times = (sum(e.self_cpu_time_total for e in events if re.search(names, e.key)) for names in kinds.values())
+    print_table(list(kinds), [[f"{time / 1e6 / total:.0%}" for time in times]])
+
+
 def fast():
     backbone, rows = Backbone(DISTILBERT, **OmegaConf.load(CONF / "experiment/fast.yaml").backbone), []
     for name, count in (("imdb", 1500), ("sst2", 4000)):
         guard, texts = (
-            Guard.fit(corpus(name, "train", count), backbone=backbone, unseen=True, cache_dir=CACHE),
+            Guard.fit(corpus(name, "train", count), backbone=backbone, read="start", unseen=True, cache_dir=CACHE),
             sample(name),
         )
         ours = seconds(functools.partial(guard, texts))
@@ -166,4 +179,4 @@ def commands():
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, extraction, fast, distances, latency, commands)
+    run_sections(__doc__, extraction, profile, fast, distances, latency, commands)

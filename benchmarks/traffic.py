@@ -69,6 +69,14 @@ def first_day():
     show("from examples alone", {name: mean(name) for name in (*NEAR, "clinc150", "banking77")})
 
 
+def on_validation():
+    """The first day again, on the rows that served in development."""
+    rows = {
+        name: sum(measured(frame(name, "train"), frame(name, "calibration"), s) for s in SEEDS) for name in NEAR[:2]
+    }
+    show("validation rows", {name: total / len(SEEDS) for name, total in rows.items()})
+
+
 def traffic_of(name, kind, seed):
     live = frame(name, "calibration").sample(frac=1, random_state=seed)
     inside, outside = live.text[live.label != "oos"], live.text[live.label == "oos"]
@@ -107,32 +115,47 @@ def small_classes():
     show("rejected", rows)
 
 
-def distances(seeds=3):
+def distances():
+    near = [(name, "minilm", None, None, None) for name in NEAR]
+    near += [("trec", "minilm", 0.5, None, None), ("newsgroups", "minilm", 0.5, 4000, 1000)]
+    near += [("atis", "minilm", 0.5, None, None)]
+    near += [
+        (name, model, None, None, None)
+        for name in ("xsid_de", "xsid_zh")
+        for model in ("minilm", "multilingual_minilm")
+    ]
+    beside_single_distances(near)
+
+
+def far_ood():
+    """Validation rows of other domains, against a labelled reference on a frozen encoder."""
+    tasks = [(name, "minilm", None, 2000, 300) for name in ("trec", "newsgroups")]
+    beside_single_distances(tasks, list(map(source, ("sst2", "flickr30k", "wmt16"))), "validation")
+
+
+def beside_single_distances(tasks, others=(), split="test", seeds=3):
     """Fusion beside the best of 16 single distances, picked with hindsight."""
     singles = list(
         itertools.product(
             ("knn", "mahalanobis", "normalized_mahalanobis", "relative_mahalanobis"), ("mean", "last"), ("cls", "mean")
         )
     )
-    tasks = [(name, "minilm", None, None, None) for name in NEAR]
-    tasks += [("trec", "minilm", 0.5, None, None), ("newsgroups", "minilm", 0.5, 4000, 1000)]
-    tasks += [("atis", "minilm", 0.5, None, None)]
-    tasks += [
-        (name, model, None, None, None)
-        for name in ("xsid_de", "xsid_zh")
-        for model in ("minilm", "multilingual_minilm")
-    ]
     rows, ratios = [], []
     for name, model, known, most_train, most_test in tasks:
         errors = {}
         for seed in range(seeds if known else 1):
             drawn = Benchmark.draw(
-                Task(Selection(LIBRARY, source(name), known, seed=seed), max_train=most_train, max_test=most_test)
+                Task(
+                    Selection(LIBRARY, source(name), known, seed=seed, split=split),
+                    others,
+                    max_train=most_train,
+                    max_test=most_test,
+                )
             )
             reference, *tests = (
                 encoder(model).encode(part.texts) for part in (drawn.reference, drawn.inside, *drawn.outside.values())
             )
-            outside = np.repeat([False, True], list(map(len, tests)))
+            outside = np.repeat(np.arange(len(tests)) > 0, list(map(len, tests)))
             for method in [("fusion",), *singles]:
                 detector = named.detector(method[0], seed, *method[1:]).fit(reference, drawn.reference.labels)
                 area = roc_auc_score(outside, torch.cat(list(map(detector.score, tests))))
@@ -147,4 +170,4 @@ def distances(seeds=3):
 
 
 if __name__ == "__main__":
-    run_sections(__doc__, first_day, with_traffic, small_classes, distances)
+    run_sections(__doc__, first_day, on_validation, with_traffic, small_classes, distances, far_ood)

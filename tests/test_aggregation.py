@@ -6,7 +6,7 @@ from numpy.testing import assert_allclose
 from scipy.spatial.distance import cdist
 
 from latent_ood import LatentOODError, Latents
-from latent_ood.aggregation import Exponential, Last, Lilo, Mean
+from latent_ood.aggregation import Exponential, KernelLilo, Last, Layer, Lilo, Mean
 from latent_ood.detectors import L2, Mahalanobis
 
 STATES = tiny.latents(30)[0].cls[:, 1:]
@@ -21,6 +21,44 @@ def units(states):
 def test_mean_and_last():
     assert_allclose(Mean()(STATES), STATES.numpy().mean(1), atol=1e-6)
     assert_allclose(Last()(STATES), STATES[:, 2])
+
+
+def test_one_layer():
+    assert_allclose(Layer(layer=2).fit(STATES)(STATES), STATES[:, 1])
+    assert_allclose(Layer(layer=-1).fit(STATES)(STATES), STATES[:, 2])
+    with pytest.raises(LatentOODError, match="layers are 1 to 3"):
+        Layer(layer=4).fit(STATES)
+
+
+def spread_less_gap(inside, outside, metric):
+    return sum(
+        sign * cdist(*pair, metric).mean()
+        for sign, pair in ((1, [inside] * 2), (1, [outside] * 2), (-1, (inside, outside)))
+    )
+
+
+def test_lilo_in_l1_is_as_good_as_a_search_of_the_sphere():
+    def objective(weights):
+        return spread_less_gap(weights @ units(STATES), weights @ units(OUTSIDE), "cityblock")
+
+    tried = np.random.default_rng(0).normal(size=(3000, 3))
+    values = [objective(weights / np.linalg.norm(weights)) for weights in tried]
+    found = Lilo(objective="l1").fit(STATES, OUTSIDE).weights_.double().numpy()
+    assert np.linalg.norm(found) == pytest.approx(1, abs=1e-5)
+    assert objective(found) < min(values) + 0.05 * (np.median(values) - min(values))
+
+
+def test_kernel_lilo_separates_what_no_linear_weights_can():
+    """Outside, the two layers have opposite signs where inside they agree, and either sign is as likely."""
+    signs = torch.randn(400, 1, 24, generator=torch.Generator().manual_seed(0)).sign()
+    inside, outside = signs[:200] * torch.tensor([[1.0], [1.0]]), signs[200:] * torch.tensor([[1.0], [-1.0]])
+    inside[::10] = outside[::10].flip(0)  # So that landmarks lie on both sides.
+
+    def objective(aggregation):
+        fitted = aggregation.fit(inside, outside)
+        return spread_less_gap(fitted(inside), fitted(outside), "sqeuclidean")
+
+    assert objective(KernelLilo(landmarks=128)) < 0 < objective(Lilo())
 
 
 def test_exponential_is_the_papers_less_one():

@@ -1,3 +1,4 @@
+import itertools
 from dataclasses import astuple
 
 import numpy as np
@@ -9,7 +10,7 @@ from numpy.testing import assert_allclose
 from sklearn.metrics import average_precision_score, roc_auc_score
 
 from latent_ood import LatentOODError
-from latent_ood.metrics import auroc_interval, measure, paired_test
+from latent_ood.metrics import aurc, auroc_interval, measure, paired_test
 
 SCORES = st.lists(st.integers(-15, 15), min_size=1, max_size=80)
 
@@ -75,3 +76,10 @@ def test_the_paired_test_equals_a_bootstrap():
     )
     assert p_value < 0.05
     assert paired_test(*[list(map(torch.tensor, first))] * 2) == (0, 0, 1)
+
+
+@given(st.lists(st.tuples(st.integers(0, 3), st.booleans()), min_size=1, max_size=6))
+def test_aurc_is_the_mean_risk_over_every_order_of_ties(rows):
+    orders = [order for order in itertools.permutations(rows) if list(order) == sorted(order, key=lambda row: row[0])]
+    risks = [np.cumsum([wrong for _, wrong in order]) / np.arange(1, len(rows) + 1) for order in orders]
+    assert aurc(*map(torch.tensor, zip(*rows, strict=True))) == pytest.approx(np.mean(risks))

@@ -119,4 +119,5 @@ def latents(rows, seed=0, *, outside=False, width=16, classes=3):
         lengths=lengths,
         truncated=torch.zeros(rows, dtype=torch.bool),
         log_probability=-torch.rand(rows, generator=draw) - 2 * outside,
+        probed=torch.rand(rows, generator=draw) + 2 * outside,
     ), labels

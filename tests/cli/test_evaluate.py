@@ -12,6 +12,7 @@ from latent_ood.core.conf import CONF
 
 QUIET = ["logger=none", "layer_scan=false", "hydra.run.dir=run"]
 COLUMNS = "detector aggregation pooling ood_train ood_test n_in n_out auroc aupr_out aupr_in fpr95 frr95 err"
+SPECIAL = ("sequence_log_probability", "perplexity", "mc_dropout", "kernel_lilo")
 
 
 def results(folder="run"):
@@ -24,7 +25,7 @@ def test_a_run_writes_results_that_its_scores_bear_out(cli, task):
     )
     found, scores = results(), pd.read_parquet("run/scores.parquet")
     assert list(found.columns[:13]) == COLUMNS.split()
-    assert list(scores.columns) == ["dataset", "row", "is_ood", "score"]
+    assert list(scores.columns) == ["dataset", "row", "is_ood", "score", "label", "predicted_label"]
     assert found[["detector", "aggregation", "pooling", "ood_train"]].iloc[0].tolist() == [
         "lilo",
         "lilo",
@@ -44,9 +45,9 @@ def test_a_run_writes_results_that_its_scores_bear_out(cli, task):
 
 def test_a_seed_gives_the_same_results_cold_or_warm(cli, task, passes):
     cli("evaluate", *task, *QUIET, "detector=fusion", "max_train=100")
-    cold, computed = Path("run/results.csv").read_bytes(), sum(passes)
+    cold, computed = results().filter(regex="(?<!_seconds)$"), sum(passes)
     cli("evaluate", *task, *QUIET, "detector=fusion", "max_train=100")
-    assert (Path("run/results.csv").read_bytes(), sum(passes)) == (cold, computed)
+    assert results()[cold.columns].equals(cold) and sum(passes) == computed
     cli("evaluate", *task, *QUIET, "detector=fusion", "max_train=130")
     assert sum(passes) == computed + 30
 
@@ -162,7 +163,7 @@ def test_every_detector_runs_on_the_demo(cli):
         "logger=none",
         "hydra.sweep.dir=sweep",
         "layer_scan=false",
-        "detector=" + ",".join(name for name in presets.DETECTORS if name != "sequence_log_probability"),
+        "detector=" + ",".join(name for name in presets.DETECTORS if name not in SPECIAL),
     )
     means = results("sweep").groupby("detector").auroc.mean()
     swept = OmegaConf.load(CONF / "experiment/detectors.yaml").hydra.sweeper.params.detector

@@ -62,8 +62,10 @@ def test_workers_share_one_cache_and_compute_each_text_once(cli, task, launcher)
     arguments = [*SWEEP, *task, "logger=none", "detector=mahalanobis,knn"]
     cli.process(*arguments, *f"hydra/launcher={launcher}".split())
     parallel, rows = pd.read_csv("sweep/results.csv"), cached_rows()
-    cli(*arguments, "cache_dir=alone")
-    pd.testing.assert_frame_equal(parallel, pd.read_csv("sweep/results.csv"))
+    cli(*arguments, "cache_dir=other", "hydra.sweep.dir=alone")
+    pd.testing.assert_frame_equal(
+        *(one.filter(regex="(?<!_seconds)$") for one in (parallel, pd.read_csv("alone/results.csv")))
+    )
     assert rows == len({*tiny.tickets(300)[0], *tiny.sentences(tiny.OTHER, 60)})
 
 

@@ -18,7 +18,7 @@ COMBINED = [
     f"{name} aggregation={aggregation}"
     for name in ("mahalanobis", "irw", "l2", "knn")
     for aggregation in ("last", "lilo", "exponential aggregation.alpha=0.02", "exponential aggregation.alpha=auto")
-]
+] + ["mahalanobis aggregation=layer", "lilo aggregation.objective=l1"]
 REFERENCE, LABELS = tiny.latents(240)
 EXAMPLES, _ = tiny.latents(40, seed=1, outside=True)
 TEST = Latents.concatenate([tiny.latents(50, seed=2)[0], tiny.latents(50, seed=3, outside=True)[0]])

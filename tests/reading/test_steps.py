@@ -12,7 +12,7 @@ from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.encoders import TransformerEncoder
 from latent_ood.encoders.windowed import reader_for
 from latent_ood.reading.boilerplate import Boilerplate
-from latent_ood.reading.language import share_not_in_english
+from latent_ood.reading.language import other_languages
 from latent_ood.reading.markup import without_markup
 from latent_ood.reading.windows import MOST_WINDOWS
 
@@ -55,7 +55,9 @@ def test_an_element_that_is_never_closed_hides_nothing():
     assert "weather" in without_markup("<p>card</p><script>how is the weather")
 
 
-@pytest.mark.parametrize("unit", ["<a b", "<a b=", "<!--", "[a](", "[url=", "*a ", "> ", "\n", " ", "-\n", "A\n", "&"])
+@pytest.mark.parametrize(
+    "unit", ["<a b", "<a b=", "<!--", "[a](", "[url=", "*a ", "> ", "\n", " ", "-\n", "A\n", "&", "a:\n>", ":a"]
+)
 def test_time_does_not_grow_with_the_square_of_the_length(read, unit):
     start = time.process_time()
     assert read(f"</p>x{unit * 100_000}x").windows
@@ -68,6 +70,9 @@ def test_time_does_not_grow_with_the_square_of_the_length(read, unit):
         "Good morning everyone, {}",
         "hey {} thanks",
         "Dear Sirs,\nI hope you are having a lovely week.\n{}\n\nWarm regards,\nIngrid Larsen\nLarsen & Co\n555 0100",
+        "<@U024BE7LH> {} 😂😂 :pray:",
+        "From: ann@example.com\nTo: help@example.com\n\n{}\n\nOn Monday, Support wrote:\n> How can we help?\n> Bob",
+        "{}\n\nThanks in advance,\nMaria Lopez\nAccountant | Brightwell Ltd\n+44 20 7946 0000\n\nSent from my iPhone",
         "<p>Hello!</p><p>{}</p><p>Many thanks 🙏</p>",
     ],
 )
@@ -124,5 +129,5 @@ def test_boilerplate_goes_unless_it_marks_a_class():
 
 def test_the_share_of_other_languages():
     english, german = tiny.tickets(30)[0], ["Warum ist meine Karte gesperrt?", "我的卡丢了"] * 5
-    assert share_not_in_english(english) == 0
-    assert share_not_in_english(english + german) == 0.25
+    assert other_languages([*english, "🍕"]) == {}
+    assert other_languages(english + german) == {"de": 0.125, "zh": 0.125}

@@ -107,7 +107,7 @@ class Passages(Component, kind="passages"):
         self.most_discount_ = _MOST_ODDNESS * _FOR_ODD_WORDING * float(distances.std())
         self.discount_ = self.most_discount_ / (_MOST_ODDNESS * max(usual - self.odd_below_, _LEAST_SCALE))
         self.distance_scale_ = _tail_scale(distances)
-        self.levels_ = _levels(distances, distances - self._discounts(wording), rate)
+        self.levels_ = _levels(distances, distances - self._discounts(wording), groups[order], rate)
         self.questions_ = None
         if questions:
             of_sentences = tried(questions.sentences.spaces[:, self.space_], groups[questions.sources])
@@ -186,13 +186,19 @@ def _end_to_end(groups: Tensor) -> Tensor:
     return order[places < max(_TRIED_OF_A_GROUP, _FEWEST_TRIED // len(groups.unique()))][:_MOST_TRIED]
 
 
-def _levels(alone: Tensor, in_long_texts: Tensor, rate: float) -> Tensor:
-    """The reference's texts, joined end to end, give texts of any length whose windows are as alike as real ones'."""
+def _levels(alone: Tensor, in_long_texts: Tensor, groups: Tensor, rate: float) -> Tensor:
+    """The reference's texts, joined end to end, give texts of any length whose windows are as alike as real ones'.
+
+    Short texts cannot show how alike that is. So far as the reference lacks long ones, one window sets the level.
+    """
+    in_long_ones = float((groups.bincount()[groups] > _SPAN).double().mean())
     levels = [float(alone.quantile(1 - rate))]
     for count in (2**power for power in range(1, _COUNTS)):
         if count <= max(rate * len(alone) / 2, _SPAN + 1):
             texts = in_long_texts.repeat(count)[: len(alone) + count - 1].unfold(0, count, 1)
-            levels.append(float(texts.unfold(1, min(count, _SPAN), 1).mean(2).amax(1).quantile(1 - rate)))
+            passages = texts.unfold(1, min(count, _SPAN), 1).mean(2)
+            known, unknown = (values.amax(1).quantile(1 - rate) for values in (passages, texts))
+            levels.append(float(unknown.lerp(known, min(2 * in_long_ones, 1))))
         else:  # Too few such texts to tell: twice the windows have twice the chance.
             levels.append(levels[-1] + _tail_scale(texts[:, :_SPAN].mean(1)) * math.log(2))
     return alone.new_tensor(levels)

@@ -66,7 +66,7 @@ class Corpus:
             labels = f", with {len(classes):,} class{'es' * (len(classes) > 1)}{source}: {listed(classes, 12)}"
             labels += f", and {unlabelled:,} rows marked as unlabelled" * bool(unlabelled)
         labels += f", and {sum(self.outside):,} rows marked as out of scope" * any(self.outside)
-        kind = kind_of(next(filter(None, self.texts), ""))
+        kind = kind_of(next(filter(None, self.texts), "")).removesuffix("s" * (len(self) == 1))
         log.info("Read %s %s from %s%s%s.", f"{len(self):,}", kind, self.origin, columns, labels.removesuffix("."))
 
     def take(self, places: Iterable[int]) -> "Corpus":

@@ -18,7 +18,7 @@ TEXT_NAMES = (
 LABEL_NAMES = ("label", "labels", "intent", "category", "class", "topic", "sentiment")
 TRANSLATION_NAMES = ("mt", "translation", "hypothesis", "target")
 # These often stand beside a fuller text, so they count only where no other column holds sentences.
-HEADLINE_NAMES = ("subject", "title", "summary", "input", "instruction")
+HEADLINE_NAMES = ("subject", "title", "summary", "input", "instruction", "passage", "chunk", "page_content")
 VECTOR_NAMES = ("embedding", "embeddings", "vector", "vectors")
 NONE = "none"
 SETTINGS = (

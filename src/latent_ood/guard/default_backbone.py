@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from latent_ood.backbone.settings import Backbone
 from latent_ood.core.texts import Text
-from latent_ood.reading.language import share_not_in_english
+from latent_ood.reading.language import other_languages
 
 log = logging.getLogger(__name__)
 
@@ -19,7 +19,7 @@ def resolved(backbone: Backbone, reference: Callable[[], Sequence[Text]]) -> Bac
     """`backbone`, with the name "auto" replaced by the model that suits the texts which `reference` reads."""
     if backbone.name != AUTO:
         return backbone
-    share = share_not_in_english([text for text in reference() if isinstance(text, str)])
+    share = sum(other_languages([text for text in reference() if isinstance(text, str)]).values())
     if share < _ENOUGH_FOR_MULTILINGUAL:
         preset, reason = "minilm", "The texts are in English, or most are"
     else:

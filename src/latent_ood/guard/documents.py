@@ -46,7 +46,7 @@ def in_sections(documents: Corpus, readings: Sequence[Reading], wanted: int) -> 
     starts = [(at, start) for at, own in enumerate(readings) for start in range(0, len(own.windows), size)]
     if len(starts) == len(documents):
         return documents
-    log.info("%d texts are too few to set a threshold, so they are cut into %d sections.", len(documents), len(starts))
+    log.info("There are too few texts to set a threshold, so they are cut into %d sections.", len(starts))
     texts = [" ".join(readings[at].windows[start : start + size]) for at, start in starts]
     return replace(documents.take(at for at, _ in starts), texts=list(texts))
 

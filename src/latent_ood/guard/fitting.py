@@ -25,7 +25,7 @@ from latent_ood.guard.documents import sentences_of, short_for
 from latent_ood.guard.files import Inputs, Parts
 from latent_ood.guard.plan import Examples, Plan
 from latent_ood.reading import Reading
-from latent_ood.reading.written import phrases
+from latent_ood.reading.written import everyday_questions
 
 Read = Literal["whole", "start"]
 """All of a text, without its dress; or its first `max_length` tokens as they are."""
@@ -128,7 +128,7 @@ def _questions(plan: Plan, encoder: WindowedEncoder, seed: int) -> Questions | N
     if not shorter_than or encoder.classifies:
         return None
     sources, sentences = zip(*sentences_of(plan.readings, seed), strict=True)
-    windows = encoder.encode([Reading(text, text, [text], 1) for text in (*sentences, *phrases("everyday"))]).windows
+    windows = encoder.encode([Reading(text, text, [text], 1) for text in (*sentences, *everyday_questions())]).windows
     assert windows
     own, everyday = torch.arange(len(windows.counts)).tensor_split([len(sentences)])
     return Questions(shorter_than, windows[own], torch.tensor(sources), windows[everyday])

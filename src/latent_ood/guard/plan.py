@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 # A small set is likely to be written, and a large one to be collected.
 _SLIPS, _LEAST_SHARE, _MOST_SHARE = 330, 0.12, 0.7
 _LARGE = 2500
-_SECTIONS_FOR_EACH_NEEDED = 10
+_SECTIONS_FOR_EACH_NEEDED, _WORDS_IN_A_WINDOW = 10, 50
 
 
 @dataclass(frozen=True, eq=False)
@@ -92,6 +92,12 @@ class Plan:
         counted &= is_live | (source != "traffic")
         if not apart and counted.sum() < needed:
             model = " that the model was not trained on" * bool(seen)
+            if documents < len(own):
+                raise LatentOODError(
+                    f"A false-rejection rate of {rate:g} needs about {_WORDS_IN_A_WINDOW * needed:,} words of "
+                    f"documents, and {own.origin} has fewer. Add documents, give questions as calibration=, or raise "
+                    "false_rejection_rate."
+                )
             raise LatentOODError(
                 f"A false-rejection rate of {rate:g} needs at least {needed} distinct texts{model}, and {own.origin} "
                 f"has {int(counted.sum())}. Add texts, here or with calibration=, or raise false_rejection_rate."

@@ -18,16 +18,15 @@ _LEAST_AS_COURTESY, _LEAST_AS_CONTENT = 1e-4, 3e-4
 # The odds of courtesy, for a token near an end of a text.
 _PRIOR = 1.2
 _LEAST_WEIGHT, _MOST_WEIGHT = -3, 4
-_COMMONEST = 1500
+# Frequencies are taken over at least this many tokens, or each word of a short list would seem common.
+_COMMONEST, _FEWEST_TOKENS = 1500, 600
 # The later pieces of a word say less than its first.
 _LATER_PIECE = 0.3
 # The log-odds that it takes to cut a clause off, and each word besides if no punctuation or line break ends it.
 _CLAUSE, _WORD_OF_A_CLAUSE = 0.5, 1.0
-# A closing line of a few capitalised words and numbers, such as a name or an address, costs at most this.
-_SIGNATURE_LINE = 0.5
+_WORDS_IN_A_SIGNATURE_LINE, _CHARACTERS_IN_A_CHINESE_NAME = 8, 4
 _MOST_TOKENS_AT_AN_END, _HOPELESS = 48, -8
-_ENDS_A_CLAUSE = re.compile(r"[.,!?:;)\-–—]\s|\n|[。，！？、]")
-_NAME_OR_ADDRESS = re.compile(r"(?:(?:[^\sa-z]\S*+|\S*[@.]\w\S*+|of|and)(?: +|$)){1,6}")
+_ENDS_A_CLAUSE = re.compile(r"[.,!?:;)\-–—]\s|\n|[。，！？、：]")
 
 
 class Core(NamedTuple):
@@ -50,12 +49,19 @@ class Courtesy(Component, kind="courtesy"):
     """[vocabulary]: each token's log-odds of being courtesy, not content."""
 
     def fit(
-        self, embeddings: np.ndarray, courtesies: Sequence[Tokens], general: Sequence[Tokens], texts: Sequence[Tokens]
+        self,
+        embeddings: np.ndarray,
+        courtesies: Sequence[Sequence[Tokens]],
+        general: Sequence[Tokens],
+        texts: Sequence[Tokens],
     ) -> Self:
-        """Content is `general` and the user's `texts`. Those may hold courtesies too, which a first fit takes off."""
+        """Content is `general` and the user's `texts`. Those may hold courtesies too, which a first fit takes off.
+
+        `courtesies` has a list for each language.
+        """
         units = embeddings - embeddings.mean(0)
         units /= np.linalg.norm(units, axis=1, keepdims=True).clip(min=1e-12)
-        as_courtesy = _smoothed(units, map(_whole_words, courtesies)) + _LEAST_AS_COURTESY
+        as_courtesy = sum(_smoothed(units, (tokens.ids for tokens in own)) for own in courtesies) + _LEAST_AS_COURTESY
         content = [tokens.ids[len(tokens.ids) // 4 : -len(tokens.ids) // 4] for tokens in texts]
         for _ in range(2):
             as_content = _smoothed(units, [*content, *(tokens.ids for tokens in general)]) + _LEAST_AS_CONTENT
@@ -70,7 +76,8 @@ class Courtesy(Component, kind="courtesy"):
         """The tokens between the courtesies. A text of nothing else keeps a whole clause."""
         count, weights = len(tokens.ids), self.weights_[tokens.ids].tolist()
         for at, (start, end) in enumerate(tokens.spans):
-            if not tokens.text[start:end].strip().isalnum():
+            # A space that is a token by itself may be given the place of the next one.
+            if not tokens.text[start:end].strip().isalnum() or (at + 1 < count and tokens.spans[at + 1][0] == start):
                 weights[at] = 0
             elif not tokens.starts_word(at):
                 weights[at] *= _LATER_PIECE
@@ -88,17 +95,11 @@ class Courtesy(Component, kind="courtesy"):
         return Core(first, end, sum(weights[first:end]) < 0)
 
 
-def _whole_words(tokens: Tokens) -> list[int]:
-    """Pieces of words that the model lacks would make every rare piece look like courtesy."""
-    starts = [*map(tokens.starts_word, range(len(tokens.ids))), True]
-    return [token for at, token in enumerate(tokens.ids) if starts[at] and starts[at + 1]]
-
-
 def _smoothed(units: np.ndarray, texts: Iterable[Sequence[int]]) -> np.ndarray:
     """Σ_u frequency(u) · likeness(token, u), for each token of the vocabulary."""
     counts = np.bincount(np.fromiter(itertools.chain.from_iterable(texts), np.int64), minlength=1)
     common = np.argsort(-counts, kind="stable")[: min(_COMMONEST, np.count_nonzero(counts))]
-    frequencies = (counts[common] / counts.sum()).astype(np.float32)
+    frequencies = (counts[common] / max(counts.sum(), _FEWEST_TOKENS)).astype(np.float32)
     scaled = _SHARPNESS * units[common].T
     parts = np.array_split(units, math.ceil(len(units) / 1024))
     return np.concatenate([np.exp(part @ scaled - _SHARPNESS) @ frequencies for part in parts])
@@ -109,15 +110,16 @@ def _cuts(tokens: Tokens, weights: list[float], places: range) -> list[_Cut]:
 
     `weights` are in the order of `places`.
     """
-    cuts, clause_from, clauses = [_Cut(places.start, 0, True)], places.start, 1
+    cuts, clause_from, clauses, before = [_Cut(places.start, 0, True)], places.start, 0, 0.0
     for place, odds in zip(places[1:], itertools.accumulate(weights), strict=False):
         if odds < _HOPELESS:
             break
         text, end, start = tokens.text, tokens.spans[place - 1][1], tokens.spans[place][0]
         start += text[start : start + 1].isspace()  # Some tokenizers give a word the space before it.
-        odds -= _CLAUSE * clauses
+        total, counted = odds, clauses + (odds != before)  # A clause that is neutral costs nothing.
+        odds -= _CLAUSE * counted
         if ends_clause := bool(_ENDS_A_CLAUSE.search(text, end - 1, start)):
-            clause_from, clauses = place, clauses + 1
+            clause_from, clauses, before = place, counted, total
         else:
             odds -= _WORD_OF_A_CLAUSE * abs(place - clause_from) if start > end else math.inf
         if odds > max(cut.odds for cut in cuts if cut.ends_clause or not ends_clause):
@@ -126,15 +128,25 @@ def _cuts(tokens: Tokens, weights: list[float], places: range) -> list[_Cut]:
 
 
 def _sparing_signature(tokens: Tokens, weights: list[float]) -> list[float]:
+    """Closing lines that hold a name or an address are neutral, so the sign-off above them decides."""
     text, spared, end = tokens.text, weights.copy(), len(weights)
     line_end = len(text)
     while end and (start := text.rfind("\n", 0, line_end) + 1):
-        line, first = text[start:line_end].strip(), end
-        if line and (line.endswith("?") or not _NAME_OR_ADDRESS.fullmatch(line)):
-            break
+        first = end
         while first and tokens.spans[first - 1][1] > start:
             first -= 1
-        if sum(spared[first:end]) < -_SIGNATURE_LINE:
-            spared[first:end] = [-_SIGNATURE_LINE] + [0] * (end - first - 1)
+        if sum(spared[first:end]) < 0:
+            if not _is_name_or_address(text[start:line_end].strip()):
+                break
+            spared[first:end] = [0] * (end - first)
         end, line_end = first, start - 1
     return spared
+
+
+def _is_name_or_address(line: str) -> bool:
+    words = line.split()
+    if line.endswith("?") or len(words) > _WORDS_IN_A_SIGNATURE_LINE:
+        return False
+    if line.lower() == line.upper():
+        return sum(map(str.isalpha, line)) <= _CHARACTERS_IN_A_CHINESE_NAME
+    return all(not word[0].islower() or word in ("of", "and") or re.search(r"[@.]\w", word) for word in words)

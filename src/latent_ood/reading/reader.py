@@ -9,15 +9,18 @@ from latent_ood.core.checks import Count
 from latent_ood.core.component import Component
 from latent_ood.reading.boilerplate import Boilerplate
 from latent_ood.reading.courtesy import Courtesy
+from latent_ood.reading.language import other_languages
 from latent_ood.reading.markup import without_markup
-from latent_ood.reading.tokens import Tokenize, legible_tokens
+from latent_ood.reading.messages import without_envelope
+from latent_ood.reading.tokens import Tokenize, Tokens, legible_tokens
 from latent_ood.reading.vocabulary import Vocabulary
 from latent_ood.reading.windows import MOST_WINDOWS, WINDOW_TOKENS, spread, windows_of, within_reach
-from latent_ood.reading.written import phrases
+from latent_ood.reading.written import courtesies, everyday_questions
 
 # Boilerplate and courtesies are common by definition, so a sample of the reference shows them.
 _SAMPLE_TEXTS, _SAMPLE_CHARACTERS = 1000, 2000
 _TEXTS_AT_ONCE = 64
+_SHARE_OF_A_LANGUAGE = 0.03
 
 
 class Reading(NamedTuple):
@@ -54,8 +57,14 @@ class TextReader(Component, kind="text_reader"):
         plain, step = [_plain(within_reach(text, MOST_WINDOWS)) for text in texts], 1 + len(texts) // _SAMPLE_TEXTS
         self.boilerplate_ = Boilerplate().fit(plain[::step], labels and labels[::step])
         sample = [self.boilerplate_(text)[:_SAMPLE_CHARACTERS] for text in plain[::step]]
-        kinds = (phrases("courtesies"), phrases("everyday"), sample)
-        self.courtesy_ = Courtesy().fit(embeddings, *(legible_tokens(k, tokenize, self.unknown_token) for k in kinds))
+        shares = {"en": 1, **other_languages(sample)}
+        spoken = [own for language, own in courtesies().items() if shares.get(language, 0) >= _SHARE_OF_A_LANGUAGE]
+
+        def tokens(texts: Sequence[str]) -> list[Tokens]:
+            return legible_tokens(texts, tokenize, self.unknown_token)
+
+        in_both_cases = [tokens([*own, *(text[0].upper() + text[1:] for text in own)]) for own in spoken]
+        self.courtesy_ = Courtesy().fit(embeddings, in_both_cases, tokens(everyday_questions()), tokens(sample))
         self.vocabulary_ = Vocabulary().fit(plain)
         return self
 
@@ -80,5 +89,5 @@ class TextReader(Component, kind="text_reader"):
 
 
 def _plain(text: str) -> str:
-    text = without_markup(text)
+    text = without_markup(without_envelope(text))
     return text.lower() if text.isupper() else text

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from anyascii import anyascii
 
+_FIRST_OF_SCRIPTS_WITHOUT_SPACES = "\u2e80"
+
 
 class Tokens(NamedTuple):
     """Without the special tokens that a model adds."""
@@ -20,7 +22,8 @@ class Tokens(NamedTuple):
 
     def starts_word(self, at: int) -> bool:
         start = self.spans[at][0]
-        return start == 0 or not self.text[start - 1 : start + 1].isalnum()
+        pair = self.text[max(start - 1, 0) : start + 1]
+        return start == 0 or not pair.isalnum() or pair[-1] >= _FIRST_OF_SCRIPTS_WITHOUT_SPACES
 
 
 Tokenize = Callable[[Sequence[str]], list[Tokens]]

@@ -66,7 +66,7 @@ class Task:
     def ood_sets(self, classes: list[str] | None) -> dict[str, Corpus]:
         selection, outside = self.selection, self.selection.own_ood_sets(classes)
         replaced = selection.split == "validation" and self.ood_validation is not None
-        if replaced and set(self.ood_validation or ()) & set(self.ood_test):
+        if replaced and any(source in self.ood_test for source in self.ood_validation or ()):
             raise LatentOODError("A set is in both ood_validation and ood_test, whose rows must differ.")
         for source in (self.ood_validation or ()) if replaced else self.ood_test:
             if source.name in (selection.source.name, *outside):

@@ -1,4 +1,4 @@
-"""The views of a translation. On development rows, attention found far more hallucinations than probability."""
+"""The views of a translation. On development rows, meaning found most hallucinations, and probability fewest."""
 
 from torch import Tensor
 
@@ -7,7 +7,7 @@ from latent_ood.detectors.fusion.views import Column, Family, View
 from latent_ood.detectors.wasserstein import distance_to_uniform
 
 _ATTENTION_SHARE = 7 / 8
-_REPETITION_SHARE, _MEANING_SHARE = 0.5, 1.0
+_REPETITION_SHARE, _MEANING_SHARE = 0.55, 1.45
 
 
 class AttentionSpread(View, kind="attention_spread"):
