@@ -56,12 +56,21 @@ def test_reading(cli, inbox):
     assert pd.read_csv("questions-scored.csv").is_ood.tolist() == [False, True]
 
 
+def test_experiments(cli, files, encoder_folder, monkeypatch):
+    monkeypatch.setattr("latent_ood.backbone.finetune.ROWS_IN_AN_EPOCH", 300)
+    monkeypatch.setattr("latent_ood.reporting.figures.charts", lambda *_: ())
+    follow("experiments.md", lambda *words: cli(*words, f"backbone.name={encoder_folder}", "logger=none"))
+    assert len(list(Path("multirun").glob("*/*/tables/main.tex"))) == 4
+    assert len(list(Path("multirun").glob("*/*/tables/chosen.tex"))) == 2
+
+
 def test_extending(cli, inbox, monkeypatch, tmp_path):
     monkeypatch.syspath_prepend(tmp_path)
-    follow("extending.md", cli)
+    names = follow("extending.md", cli)
     results = pd.read_csv(next(Path("outputs").rglob("results.csv")))
     assert results[["detector", "in_dist", "ood_test"]].iloc[0].tolist() == ["median_distance", "support", "demo_news"]
     assert pd.read_csv("scored.csv").is_ood[1]
+    assert names["guard"]("The volcano erupted overnight.").is_ood
 
 
 def test_embeddings(cli, inbox):

@@ -142,7 +142,7 @@ def test_one_sweep_trains_and_evaluates(cli, files, encoder_folder, monkeypatch)
     cli("train", *SWEEP[1:], *own, *recipe, "detector=entropy,knn")
     results = pd.read_csv("sweep/results.csv")
     assert results[["loss", "epochs", "train_seed"]].drop_duplicates().to_numpy().tolist() == [
-        [x, 2, 3] for x in losses
+        [x, 5, 3] for x in losses
     ]
     assert len(results) == 6 and len(list(Path("sweep").glob("*/model"))) == 3 and results.accuracy.min() > 0.8
     entropy = results.query("detector == 'entropy'").set_index("loss")

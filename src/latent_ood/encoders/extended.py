@@ -103,7 +103,7 @@ class _Compared(_Extended):
     def encode(self, rows: Sequence[Text]) -> Latents:
         latents = self.inner.encode(rows)
         if not isinstance(rows[0], tuple):  # The model's own translations are not kept as text.
-            return latents
+            return replace(latents, repetition=torch.zeros(len(latents)))
         sources, translations = zip(*map(parts, rows), strict=True)
         excess = [repeated_share(mine) - repeated_share(own) for own, mine in zip(sources, translations, strict=True)]
         latents = replace(latents, repetition=torch.tensor(excess))

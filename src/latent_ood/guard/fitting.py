@@ -4,6 +4,7 @@ import itertools
 from typing import Literal
 
 import torch
+from torch import Tensor
 
 from latent_ood.calibration.conformal import checked_rate
 from latent_ood.calibration.fitting import Material, calibrated_detector
@@ -14,13 +15,14 @@ from latent_ood.core.checks import Count, Seed, checked
 from latent_ood.core.errors import LatentOODError
 from latent_ood.core.latents import Latents
 from latent_ood.core.texts import kind_of
+from latent_ood.core.windows import Windows
 from latent_ood.data.splits import distinct
 from latent_ood.data.traffic import warn_of_verdicts
 from latent_ood.detectors import Detector, Fusion
 from latent_ood.detectors.folds import Trial
 from latent_ood.encoders import Encoder
 from latent_ood.encoders.extended import extended_for
-from latent_ood.encoders.windowed import WindowedEncoder, reader_for
+from latent_ood.encoders.windowed import Encoded, WindowedEncoder, reader_for
 from latent_ood.guard.documents import sentences_of, short_for
 from latent_ood.guard.files import Inputs, Parts
 from latent_ood.guard.plan import Examples, Plan
@@ -94,17 +96,7 @@ def _encoded(
     if is_fusion:
         folds = [torch.cat([fold, copies[torch.isin(originals, fold)]]) for fold in folds]
         labels = labels and [*labels, *(labels[at] for at in slipped)]
-    of_windows = None
-    if windows:
-        held = apart.windows if apart and apart.windows else windows[forms[counted]]
-        of_windows = WindowMaterial(
-            reference=windows[torch.arange(len(reference))],
-            groups=plan.groups,
-            held=held,
-            held_groups=torch.full_like(held.counts, -1) if apart else plan.groups[tried[counted]],
-            outside=ood.windows if ood else None,
-            questions=_questions(plan, encoder, seed),
-        )
+    of_windows = windows and _window_material(plan, windows, forms[counted], tried[counted], apart, ood, encoder, seed)
     return Material(
         reference=latents if is_fusion else latents[: len(reference)],
         labels=labels,
@@ -119,6 +111,28 @@ def _encoded(
         head=encoder.encoder.head,
         has_live_rows=len(reference) > plan.own_rows,
         windows=of_windows,
+    )
+
+
+def _window_material(
+    plan: Plan,
+    windows: Windows,
+    forms: Tensor,
+    originals: Tensor,
+    apart: Encoded | None,
+    ood: Encoded | None,
+    encoder: WindowedEncoder,
+    seed: int,
+) -> WindowMaterial:
+    """Unless rows are set `apart`, the texts `forms` set the threshold, in place of the reference rows `originals`."""
+    held = apart.windows if apart and apart.windows else windows[forms]
+    return WindowMaterial(
+        reference=windows[torch.arange(len(plan.reference))],
+        groups=plan.groups,
+        held=held,
+        held_groups=torch.full_like(held.counts, -1) if apart else plan.groups[originals],
+        outside=ood.windows if ood else None,
+        questions=_questions(plan, encoder, seed),
     )
 
 

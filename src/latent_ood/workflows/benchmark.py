@@ -54,6 +54,7 @@ class Task:
             "test_share": selection.test_share or 0.2,
             **{name: getattr(self, name) for name in ("max_train", "max_test")},
             "contamination": float(self.contamination),
+            "_contaminant": selection.library.digest(self.ood_train) if self.contamination and self.ood_train else None,
             **{name: layout[name] for name in SETTINGS},
             "_data": [
                 selection.library.digest(source) for source in (selection.source, *sorted(self.ood_test, key=str))

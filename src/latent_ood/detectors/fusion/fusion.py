@@ -117,7 +117,7 @@ class Fusion(Detector, kind="fusion"):
         kinds: list[type[View]] = [LayerGaussians, Neighbours, ClassCentres, ClassKernel]
         kinds += [MeanOverLayers] if class_count > 1 else []
         kinds += [AttentionSpread, LogProbability] if translations else []
-        kinds += [Repetition] if reference.repetition is not None else []
+        kinds += [Repetition] if reference.repetition is not None and reference.repetition.any() else []
         kinds += [Disagreement] if reference.agreement is not None else []
 
         def fitted_on(rows: Tensor) -> Callable[[Latents], Tensor]:
