@@ -101,3 +101,19 @@ def test_contamination_hides_outliers_and_needs_rows_to_draw(cli, corpus):
         areas.append(run()[0].auroc)
     assert areas[1] < areas[0] - 0.1
     assert "needs 1,440 OOD rows" in cli.error(*corpus, "contamination=0.9")
+
+
+def test_validation_rows_that_repeat_test_rows_are_left_out(cli, task):
+    tiny.write_csv(Path("copy.csv"), text=[*pd.read_csv("weather.csv").text, "fog fog", "snow snow"])
+    cli("evaluate", *task, "logger=none", "hydra.run.dir=run", "split=validation", "ood_validation=copy.csv")
+    assert run()[0].n_out == 2
+
+
+def test_training_for_validation_learns_neither_test_nor_validation_rows(cli, files, encoder_folder, monkeypatch):
+    monkeypatch.setattr("latent_ood.backbone.finetune.ROWS_IN_AN_EPOCH", 300)
+    shared = ["in_dist=tickets.csv", "ood_test=[]", "known_classes=[cards,loans]", "logger=none", "detector=knn"]
+    cli("train", *shared, f"backbone.name={encoder_folder}", "split=validation", "epochs=1", "output=model")
+    for split in ("test", "validation"):
+        for name, model in (("frozen", encoder_folder), ("tuned", "model")):
+            cli("evaluate", *shared, f"backbone.name={model}", f"split={split}", f"hydra.run.dir={name}")
+        assert run("tuned")[0].n_in == run("frozen")[0].n_in

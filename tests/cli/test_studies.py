@@ -38,13 +38,13 @@ def cells(name, folder="sweep"):
 def test_runs_are_told_apart_by_their_resolved_settings(cli, task):
     Path("conf/detector").mkdir(parents=True)
     shared = ["evaluate", "--config-dir", "conf", *task, "logger=none", "layer_scan=false", "detector=mine"]
-    for at, (k, more) in enumerate([(1, []), (1, ["detector.k=1", "max_test=500"]), (1, ["seed=1"]), (5, ["seed=2"])]):
+    for at, (k, more) in enumerate([(1, []), (1, ["detector.k=1", "max_test=900"]), (1, ["seed=1"]), (5, ["seed=2"])]):
         Path("conf/detector/mine.yaml").write_text(f"_target_: latent_ood.detectors.KNN\nk: {k}")
         cli(*shared, *more, f"hydra.run.dir=runs/{at}")
         cli("report", "runs=runs")
         assert len(pd.read_csv("runs/results.csv")) == at + 1
     rows = dict(cells("main", "runs")[3:])
-    assert rows.keys() == {"mine k=1", "mine k=5"} and "±" in rows["mine k=1"] and "±" not in rows["mine k=5"]
+    assert rows.keys() == {"mine k=1", "mine k=5"} and "±" in rows["mine k=1"] and "(n = 1)" in rows["mine k=5"]
 
 
 def test_the_main_table(cli, task, encoder_folder, classifier_folder):
@@ -56,8 +56,8 @@ def test_the_main_table(cli, task, encoder_folder, classifier_folder):
     assert [row[0] for row in rows[::3]] == [f"*{folder.name}*" for folder in (encoder_folder, classifier_folder)]
     results = pd.read_csv("sweep/results.csv").query("model == @encoder_folder.as_posix() and detector == 'knn'")
     block = {row[0]: row[1:] for row in rows[1:3]}
-    assert block.keys() == {"knn aggregation=last pooling=mean", "lilo pooling=cls †"}
-    assert float(block["knn aggregation=last pooling=mean"][0].strip("*")) == round(100 * results.auroc.iloc[0], 1)
+    assert block.keys() == {"knn (last, mean pooling)", "lilo (cls pooling) †"}
+    assert float(block["knn (last, mean pooling)"][0].strip("*")) == round(100 * results.auroc.iloc[0], 1)
     for column in zip(*block.values(), strict=True):
         assert max(column, key=lambda cell: float(cell.strip("*"))).startswith("**")
     for file in Path("sweep/tables").glob("comparisons*.md"):
@@ -69,7 +69,7 @@ def test_the_main_table(cli, task, encoder_folder, classifier_folder):
 def test_latex_compiles():
     rows = [["[a]_$%&#{}~^\\ †", "99.1 ± 0.2"], ["*données 数据 α 🍕 ð", "<1|"]]
     Path("table.tex").write_text(
-        Table("", "", ["method", "x_y"], rows, bold={(0, 1)}, blocks={0: "a_b", 1: "c"}).latex()
+        Table("", "50%", ["method", "x_y [k]=1"], rows, bold={(0, 1)}, blocks={0: "a_b", 1: "c"}).latex()
     )
     document = r"\documentclass{article}\usepackage{booktabs}\begin{document}\input{table}\end{document}"
     Path("paper.tex").write_text(document)
@@ -148,3 +148,10 @@ def test_one_sweep_trains_and_evaluates(cli, files, encoder_folder, monkeypatch)
     entropy = results.query("detector == 'entropy'").set_index("loss")
     assert entropy.auroc.idxmax() == "outlier_exposure" and entropy.n_out["outlier_exposure"] < 30
     assert sum("†" in row[0] for row in cells("main")) == 2
+
+
+def test_a_setting_of_the_aggregation_that_one_detector_brings(cli, task):
+    cli(*SWEEP, *task, "ood_train=chatter.csv", "detector=lilo,kernel_lilo", "aggregation.objective=l1,printed")
+    assert pd.read_csv("sweep/results.csv")["aggregation.objective"].fillna("").tolist() == ["l1", "printed", "", ""]
+    cli(*SWEEP, *task, "detector=msp")
+    assert [file.name for file in Path("sweep/tables").glob("*.md")] == ["metrics.md"]

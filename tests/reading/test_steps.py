@@ -81,7 +81,14 @@ def test_courtesies_go(read, dressed):
 
 
 @pytest.mark.parametrize(
-    "text", ["thank you", "my card is lost. will it snow in Oslo?", "book a flight to Rome, and is my loan late", "¿?"]
+    "text",
+    [
+        "thank you",
+        "good job",
+        "my card is lost. will it snow in Oslo?",
+        "book a flight to Rome, and is my loan late",
+        "¿?",
+    ],
 )
 def test_content_stays(read, text):
     assert read(text).text == text

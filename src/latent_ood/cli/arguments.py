@@ -18,6 +18,7 @@ def as_overrides(arguments: list[str], sweeping: bool) -> list[str]:
     swept = tuple(
         f"{match[1]}." for item in arguments if (match := re.fullmatch(r"(detector|aggregation|loss)=.*,.*", item))
     )
+    swept += ("aggregation.",) * ("detector." in swept)  # A detector may bring its own.
     return ["++" * item.startswith(swept) + _quoted(item, sweeping) for item in arguments]
 
 

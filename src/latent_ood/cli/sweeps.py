@@ -14,7 +14,7 @@ from typing import Any
 from hydra.core.hydra_config import HydraConfig
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.utils import get_object
-from omegaconf import DictConfig, open_dict, read_write
+from omegaconf import DictConfig, OmegaConf, open_dict, read_write
 
 from latent_ood.cli.arguments import as_typed
 from latent_ood.cli.folders import in_sweep, job_folder, measures
@@ -132,13 +132,20 @@ class Sweep:
     def _drop_settings_of_other_options(self, config: DictConfig) -> None:
         """In `detector=mine,mahalanobis detector.gamma=1,2`, the setting is meant for the options that have it."""
         for group, _, key in (override.partition(".") for override in job_overrides()):
-            if key and len(self.options.get(group, ())) > 1 and "_target_" in (config.get(group) or ()):
-                files = {name: file for folder in config_folders() for name, file in presets_of(group, folder).items()}
-                others = (read_yaml(files[name]) for name in self.options[group] if name in files)
-                targets = [other.get(group, other).get("_target_") for other in others]
+            if key and OmegaConf.is_dict(config.get(group)) and "_target_" in config[group]:
+                targets = [own.get(group, own).get("_target_") for own in self._swept_configs(group)]
                 if not _takes(config[group]._target_, key) and any(_takes(target, key) for target in targets):
                     with open_dict(config):
                         del config[group][key.partition(".")[0]]
+
+    def _swept_configs(self, group: str) -> list[dict[str, Any]]:
+        """The options of `group` that the sweep names, or that its detectors bring."""
+        names = list(self.options.get(group, ()))
+        if group == "aggregation":
+            choices = (item for own in self._swept_configs("detector") for item in own.get("defaults", ()))
+            names += [item.get("override /aggregation", "") for item in choices if isinstance(item, dict)]
+        files = {name: file for folder in config_folders() for name, file in presets_of(group, folder).items()}
+        return [read_yaml(files[name]) for name in names if name in files]
 
 
 def _takes(target: str | None, key: str) -> bool:

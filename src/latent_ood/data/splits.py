@@ -132,7 +132,7 @@ def choose_classes(corpus: Corpus, known: object, seed: int) -> list[str]:
         raise LatentOODError(f"known_classes must be a fraction, a list of classes or 'model', not {known!r}.")
     for name in sorted(chosen - set(classes)):
         raise LatentOODError(
-            f"known_classes has {name!r}, and the classes of {corpus.origin} are {listed(classes)}."
+            f"known_classes (or normal_class) has {name!r}, and the classes of {corpus.origin} are {listed(classes)}."
             f"{suggestion(name, classes)}"
         )
     if not 0 < len(chosen) < len(classes):

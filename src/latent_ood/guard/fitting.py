@@ -96,7 +96,9 @@ def _encoded(
     if is_fusion:
         folds = [torch.cat([fold, copies[torch.isin(originals, fold)]]) for fold in folds]
         labels = labels and [*labels, *(labels[at] for at in slipped)]
-    of_windows = windows and _window_material(plan, windows, forms[counted], tried[counted], apart, ood, encoder, seed)
+    of_windows = (
+        _window_material(plan, windows, forms[counted], tried[counted], apart, ood, encoder, seed) if windows else None
+    )
     return Material(
         reference=latents if is_fusion else latents[: len(reference)],
         labels=labels,

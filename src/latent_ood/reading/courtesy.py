@@ -23,7 +23,9 @@ _COMMONEST, _FEWEST_TOKENS = 1500, 600
 # The later pieces of a word say less than its first.
 _LATER_PIECE = 0.3
 # The log-odds that it takes to cut a clause off, and each word besides if no punctuation or line break ends it.
-_CLAUSE, _WORD_OF_A_CLAUSE = 0.5, 1.0
+_CLAUSE, _WORD_OF_A_CLAUSE = 0.5, 1.5
+# Such a cut leaves at least this many tokens, with at most these log-odds: "good job" is no courtesy before "job".
+_FEWEST_LEFT, _SURELY_CONTENT = 3, -2
 _WORDS_IN_A_SIGNATURE_LINE, _CHARACTERS_IN_A_CHINESE_NAME = 8, 4
 _MOST_TOKENS_AT_AN_END, _HOPELESS = 48, -8
 _ENDS_A_CLAUSE = re.compile(r"[.,!?:;)\-–—]\s|\n|[。，！？、：]")
@@ -68,12 +70,12 @@ class Courtesy(Component, kind="courtesy"):
             self.weights_ = (
                 np.log(_PRIOR * as_courtesy / as_content).clip(_LEAST_WEIGHT, _MOST_WEIGHT).astype(np.float32)
             )
-            cores = zip(texts, map(self.core, texts), strict=True)
+            cores = ((tokens, self.core(tokens, whole_clauses=True)) for tokens in texts)
             content = [tokens.ids[core.first : core.end] for tokens, core in cores if core.has_content]
         return self
 
-    def core(self, tokens: Tokens) -> Core:
-        """The tokens between the courtesies. A text of nothing else keeps a whole clause."""
+    def core(self, tokens: Tokens, whole_clauses: bool = False) -> Core:
+        """The tokens between the courtesies. A text of nothing else keeps a whole clause or more."""
         count, weights = len(tokens.ids), self.weights_[tokens.ids].tolist()
         for at, (start, end) in enumerate(tokens.spans):
             # A space that is a token by itself may be given the place of the next one.
@@ -84,13 +86,15 @@ class Courtesy(Component, kind="courtesy"):
         openings = _cuts(tokens, weights, range(min(count, _MOST_TOKENS_AT_AN_END)))
         backwards = _sparing_signature(tokens, weights)[::-1]
         closings = _cuts(tokens, backwards, range(count, max(count - _MOST_TOKENS_AT_AN_END, 0), -1))
-        first, end = 0, count
-        for opening, closing in sorted(
-            itertools.product(openings, closings), key=lambda cut: -cut[0].odds - cut[1].odds
-        ):
-            first, end = opening.place, closing.place
-            if first < end and (sum(weights[first:end]) < 0 or (opening.ends_clause and closing.ends_clause)):
-                break
+        options = []
+        for opening, closing in itertools.product(openings, closings):
+            left = weights[opening.place : closing.place]
+            leaves_content = len(left) >= _FEWEST_LEFT and sum(left) < _SURELY_CONTENT
+            if left and ((leaves_content and not whole_clauses) or (opening.ends_clause and closing.ends_clause)):
+                # A part with content wins by what goes. Failing that, the part that is least like courtesy wins.
+                rank = (1, opening.odds + closing.odds) if sum(left) < 0 else (0, -sum(left) / len(left))
+                options.append((rank, opening.place, closing.place))
+        _, first, end = max(options, default=(None, 0, count))
         end -= first + 1 < end < count and tokens.part(end - 1, end) in (",", "-", ";")
         return Core(first, end, sum(weights[first:end]) < 0)
 

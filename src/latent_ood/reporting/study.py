@@ -1,12 +1,13 @@
 """Runs side by side, sorted into tasks, backbones and methods by their resolved settings."""
 
 import json
+import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, mode
 from typing import Any
 
 from latent_ood.core.errors import LatentOODError, listed, suggestion
@@ -18,8 +19,8 @@ from latent_ood.storage import kinds
 from latent_ood.storage.outputs import Output
 
 Settings = Mapping[str, Any]
-# Detectors that read the states in different ways are not told apart by their names alone.
-_SHOWN_ACROSS_DETECTORS = ("aggregation", "pooling")
+# These are also shown where they differ between detectors, whose names do not say how they read the states.
+_NAMED_BY_VALUE = ("aggregation", "pooling")
 
 
 @dataclass(frozen=True, eq=False)
@@ -62,8 +63,8 @@ class Study:
         baseline: str | None = None,
     ) -> None:
         self.runs, self.failed, self.baseline = runs, failed, baseline
-        asked = {run.about.get("objective", "auroc") for run in runs}
-        self.objective = objective or (asked.pop() if len(asked) == 1 else "auroc")
+        choosing = [run for run in runs if run["split"] == "validation"] or runs
+        self.objective = objective or mode([run.about.get("objective", "auroc") for run in choosing] or ["auroc"])
         jobs = [*(run.about["overrides"] for run in runs), *(failure.overrides for failure in failed)]
         self.swept = [key for key in column_names(jobs) if len({job.get(key) for job in jobs}) > 1]
 
@@ -103,8 +104,8 @@ class Study:
 
     def baseline_among(self, variants: Sequence[Variant]) -> Variant | None:
         """The best of those that `baseline` names, by its detector or by words of its label."""
-        words = set(str(self.baseline or "").split())
-        return next((v for v in variants if words <= {*self.label(v).replace(",", " ").split()}), None)
+        words = _words(str(self.baseline or ""))
+        return next((v for v in variants if words <= _words(self.label(v))), None)
 
     def require_baseline(self) -> None:
         if not self.baseline_among(self.variants):
@@ -147,7 +148,11 @@ class Study:
 
     def _methods(self, without: Collection[str] = ()) -> list[str]:
         methods = [_without(run.settings["method"], without) for run in self.runs]
-        return _labels(methods, "detector", [key for key in _SHOWN_ACROSS_DETECTORS if _differs(methods, key, bool)])
+        return _labels(methods, "detector", [key for key in _NAMED_BY_VALUE if _differs(methods, key, bool)])
+
+
+def _words(label: str) -> set[str]:
+    return set(re.findall(r"[^\s,()]+", label))
 
 
 def _without(settings: Settings, keys: Collection[str]) -> Settings:
@@ -173,6 +178,10 @@ def _labels(all_settings: Sequence[Settings], name_key: str, always: Collection[
         name = settings[name_key]
         # LiLO's name already says its aggregation.
         keys = [key for key in shown[name] if settings.get(key) not in (None, name)]
+        named = ", ".join(
+            str(settings[key]) + " pooling" * (key == "pooling") for key in keys if key in _NAMED_BY_VALUE
+        )
+        name, keys = f"{name} ({named})" if named else name, [key for key in keys if key not in _NAMED_BY_VALUE]
         labels.append(" ".join([str(name), *(f"{key.rpartition('.')[2]}={_shown(settings[key])}" for key in keys)]))
     # What is left to differ is the content of a file, a model or a class.
     versions: dict[str, list[Settings]] = defaultdict(list)

@@ -50,14 +50,20 @@ class Table:
             # The empty group keeps a leading [ or * from being read as an argument of the \\ before it.
             return "{}" + " & ".join(cells) + r" \\"
 
-        body = [r"\toprule", line(self.header, -1)]
+        # A heading's words stand one above another, so that many tasks fit across a page.
+        stacked = (
+            r"\\{}".join(map(_tex, heading.split())) if "=" in heading else _tex(heading) for heading in self.header
+        )
+        header = " & ".join(rf"\shortstack[r]{{{cell}}}" if r"\\{}" in cell else cell for cell in stacked)
+        body = [r"\toprule", "{}" + header + r" \\"]
         for at, row in enumerate(self.rows):
             body += [r"\midrule"] * (at == 0 or at in self.blocks)
             if at in self.blocks:
                 body.append(rf"\multicolumn{{{len(row)}}}{{l}}{{\emph{{{_tex(self.blocks[at])}}}}} \\")
             body.append(line(row, at))
         columns = "l" + "r" * (len(self.header) - 1)
-        return "\n".join([rf"\begin{{tabular}}{{{columns}}}", *body, r"\bottomrule", r"\end{tabular}", ""])
+        caption = f"% For the caption: {_tex(f'{self.title}. {self.note}')}"
+        return "\n".join([caption, rf"\begin{{tabular}}{{{columns}}}", *body, r"\bottomrule", r"\end{tabular}", ""])
 
     def show(self, file: TextIO | None = None) -> None:
         file = file or sys.stdout

@@ -78,6 +78,7 @@ def main(study: Study) -> Table:
     if len(columns) > 1:  # A mean over some of the columns would not compare with one over all.
         values = {key: [*row, [fmean(map(fmean, row))] if all(row) else []] for key, row in values.items()}
 
+    most = [max(map(len, column)) for column in zip(*values.values(), strict=True)]
     rows: list[list[str]] = []
     bold, blocks = set(), {}
     for backbone in study.backbones:
@@ -86,13 +87,25 @@ def main(study: Study) -> Table:
         if keys:
             blocks[len(rows)] = backbone
         for x, column in enumerate(zip(*map(values.__getitem__, keys), strict=True), 1):
-            losses = {y: round(sign * fmean(cell), 3) for y, cell in enumerate(column, len(rows)) if cell}
+            # The seed draws the rows and the classes, so a mean over fewer seeds is of another task.
+            full = max(map(len, column))
+            losses = {
+                y: round(sign * fmean(own), 3) for y, own in enumerate(column, len(rows)) if own and len(own) == full
+            }
             bold |= {(y, x) for y, loss in losses.items() if loss == min(losses.values())}
-        rows += [[key[1], *map(_percent, values[key])] for key in keys]
+        for key in keys:
+            shown = (
+                _percent(own) + f" (n = {len(own)})" * (0 < len(own) < n)
+                for own, n in zip(values[key], most, strict=True)
+            )
+            rows.append([key[1], *shown])
     seeds = max(len(variant.runs) for variants in tasks.values() for variant in variants)
-    title = f"{HEADINGS[metric]} in percent" + f", on {next(iter(tasks))}" * (len(tasks) == 1)
+    title = f"{HEADINGS[metric][0].upper()}{HEADINGS[metric][1:]} in percent" + f", on {next(iter(tasks))}" * (
+        len(tasks) == 1
+    )
     notes = [f"Mean ± standard deviation over {_seeds(tasks.values())}."] * (seeds > 1)
     notes += ["Bold is the best on a backbone" + (": lower is better." if sign > 0 else ".")]
+    notes += ["n counts the seeds where there are fewer."] * any("(n = " in cell for row in rows for cell in row)
     notes += [_SAW_OOD] * any(row[0].endswith("†") for row in rows)
     return Table(
         "main", title, ["method", *columns, *["mean"] * (len(columns) > 1)], rows, " ".join(notes), bold, blocks

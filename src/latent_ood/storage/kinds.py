@@ -14,6 +14,8 @@ class Kind:
     """Release 0.1 wrote no receipts. Its `files` count as ours beside one of these, with content that matches."""
     fills_folder: bool = False
     """Whether the folder is the output, and so may hold nothing else."""
+    is_one_whole: bool = False
+    """Whether files of an earlier output go, if the new one has none of their name."""
 
 
 _MODEL_FILES = (
@@ -56,6 +58,7 @@ REPORT = Kind(
         "figures/*.pdf": rb"/MediaBox \[ 0 0 331.2 230.4 \]",
     },
     anchors={"report.html": rb"'unsafe-inline'\">\s+<title>OOD detection on "},
+    is_one_whole=True,
 )
 FAILURE = Kind("failure", {"failure.json": b""}, anchors={"failure.json": rb'^{"sweep"'})
 # Hydra writes these itself, so they have no receipt and are only checked.

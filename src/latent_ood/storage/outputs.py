@@ -106,10 +106,11 @@ class Output:
                 return
             # Both sets are on the receipt while files move, so that a kill leaves none that seems foreign.
             _write_receipt(self._receipt, [*old.items(), *new.items()])
-            stale = set(map(self._name, _visible_files(self.folder))) - new.keys() if self.kind.fills_folder else ()
+            earlier = map(self._name, _visible_files(self.folder)) if self.kind.fills_folder else old
+            stale = set(earlier) - new.keys() if self.kind.fills_folder or self.kind.is_one_whole else set()
             self._move_in(staged, [name for name in new if new[name] != old.get(name)], stale)
             with suppress(OSError):  # The longer receipt holds too.
-                _write_receipt(self._receipt, (new if self.kind.fills_folder else old | new).items())
+                _write_receipt(self._receipt, (item for item in (old | new).items() if item[0] not in stale))
 
     def _move_in(self, staged: Path, names: list[str], stale: Iterable[str]) -> None:
         """Move file by file, since the folder itself may be a mount point or someone's working directory."""

@@ -45,15 +45,17 @@ class Task:
         selection, known = self.selection, self.selection.known_classes
         if known == "model" and (record := checkpoint and TrainingRecord.read(checkpoint.folder)):
             known = record.about.get("known_classes", known)
+        if isinstance(known, list):
+            known = selection.classes(None)  # By name, though they were given by number.
         layout = asdict(selection.library.layout)
         return {
             "in_dist": selection.source.name,
             "known_classes": known,
-            "ood_test": sorted(source.name for source in self.ood_test),
+            "ood_test": sorted(source.name for source in self.ood_test) or None,
             **{name: getattr(selection, name) for name in ("shots", "ood_flags", "split")},
             "test_share": selection.test_share or 0.2,
-            **{name: getattr(self, name) for name in ("max_train", "max_test")},
-            "contamination": float(self.contamination),
+            **self._binding_limits(),
+            "contamination": float(self.contamination) or None,
             "_contaminant": selection.library.digest(self.ood_train) if self.contamination and self.ood_train else None,
             **{name: layout[name] for name in SETTINGS},
             "_data": [
@@ -63,6 +65,26 @@ class Task:
             if selection.split == "validation"
             else None,
         }
+
+    def test_texts(self) -> set[int]:
+        """Those of `split=test`, whatever the classes."""
+        return {text for rows in self._test_sets() for text in rows.identities}
+
+    def _test_sets(self) -> list[Corpus]:
+        selection = replace(self.selection, split="test", ood_flags=())
+        own = (selection.rows("test", None), selection.marked("test"))
+        others = (selection.other(source, "ood_test", divided=source == self.ood_train) for source in self.ood_test)
+        return [rows for rows in (*own, *others) if rows]
+
+    def _binding_limits(self) -> dict[str, int | None]:
+        """A limit that leaves no row out makes no other task."""
+        train = replace(self.selection, split="test").required_rows("train", None)
+        sizes = {
+            "max_train": len(train) * (not self.selection.shots),
+            "max_test": max(map(len, self._test_sets()), default=0),
+        }
+        limits = {name: checked(name, getattr(self, name), Count | None) for name in sizes}
+        return {name: limit if limit and limit < sizes[name] else None for name, limit in limits.items()}
 
     def ood_sets(self, classes: list[str] | None) -> dict[str, Corpus]:
         selection, outside = self.selection, self.selection.own_ood_sets(classes)
@@ -83,8 +105,10 @@ class Task:
     def contaminated(self, reference: Corpus, classes: list[str] | None, tested: set[int]) -> Corpus:
         """`reference` and OOD train rows of the test sets' kinds, each of which joins its nearest class."""
         share, selection = checked("contamination", self.contamination, _Contamination), self.selection
-        if not (count := round(len(reference) * share / (1 - share))):
+        if not share:
             return reference
+        if not (count := round(len(reference) * share / (1 - share))):
+            raise LatentOODError(f"contamination={share:g} of {len(reference)} reference rows is less than one row.")
         others = (selection.other(source, "train", divided=source == self.ood_train) for source in self.ood_test)
         pool = joined(selection.own_ood_train(classes), *others)
         pool = pool and pool.without(tested)
@@ -124,22 +148,28 @@ class Benchmark:
         classes, record = selection.classes(checkpoint), checkpoint and TrainingRecord.read(checkpoint.folder)
         seen = set(record.seen if record else ())
 
+        protected = task.test_texts() if selection.split == "validation" else set()
+        also = f"are also {'validation or ' * bool(protected)}test rows"
+
         def drawn(rows: Corpus) -> Corpus:
+            rows = _apart(rows, protected, "are also test rows")
             return _apart(rows, seen, "the model was trained on").sample(max_test, seed)
 
         inside = drawn(selection.required_rows("test", classes))
         outside = {name: drawn(rows) for name, rows in task.ood_sets(classes).items()}
-        tested = {text for rows in (inside, *outside.values()) for text in rows.identities}
+        tested = protected.union(*(rows.identities for rows in (inside, *outside.values())))
 
         train = selection.required_rows("train", classes)
         if selection.shots:
-            reference = per_class(_apart(train, tested, "are also test rows"), selection.shots, seed)
+            reference = per_class(_apart(train, tested, also), selection.shots, seed)
+            if len(reference) < selection.shots * max(len(reference.classes), 1):
+                log.warning("Some classes have fewer than shots=%d rows, and give all they have.", selection.shots)
         else:
-            reference = _apart(sample_of_every_class(train, max_train, seed), tested, "are also test rows")
+            reference = _apart(sample_of_every_class(train, max_train, seed), tested, also)
         examples = None
         if task.ood_train and uses_ood:
             examples = selection.other(task.ood_train, "train", divided=task.ood_train in task.ood_test)
-            examples = _apart(examples.sample(max_train, seed), tested, "are also test rows")
+            examples = _apart(examples.sample(max_train, seed), tested, also)
         for name, rows in {"test": inside, "ood_train": examples, **outside}.items():
             if rows is not None and not rows:
                 raise LatentOODError(f"The set {name!r} has no rows left once it is kept apart from the others.")
@@ -152,7 +182,7 @@ class Benchmark:
         benchmark = cls(reference, examples, inside, outside, calibration, seen, known_share)
         if task.traffic is None:
             return benchmark
-        live = _apart(selection.traffic(task.traffic, reference, classes), tested, "are also test rows")
+        live = _apart(selection.traffic(task.traffic, reference, classes), tested, also)
         if not live:
             raise LatentOODError(f"Every row of the traffic {task.traffic.name!r} is a test row. Give other rows.")
         return benchmark._with(Traffic.of(live, reference, seed))

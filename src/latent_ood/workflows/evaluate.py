@@ -79,7 +79,7 @@ class Evaluation:
         """Equal for jobs that would give the same results."""
         model, code = self.encoder.checkpoint, identity.code_of(self.method.detector)
         others = (self.task.selection.seed, model and model.fingerprint, self.layer_scan, code, _versions())
-        return identity.digest([self.settings, *others])
+        return identity.digest([self.settings, self.task.max_train, self.task.max_test, *others])
 
     def run(self) -> Run:
         detector, name, seed = self.method.detector, f"detector={self.method.name}", self.task.selection.seed

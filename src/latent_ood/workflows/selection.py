@@ -29,7 +29,7 @@ class Selection:
     test_share: float | None = None
     seed: int = 0
     split: Split = "test"
-    """With "validation", the part "test" is validation rows, and no test row is read."""
+    """With "validation", the part "test" is validation rows, and no other part holds a test row."""
     validation_share: float = 0.2
     shots: int | None = None
 
@@ -150,7 +150,7 @@ class Selection:
         return divide(corpus, _TEST_SHARE if self.test_share is None else self.test_share)
 
     def _read(self, part: str, divided: bool) -> Corpus | None:
-        if self.split == "test" or (part == "train" and not divided and self.library.is_undivided(self.source)):
+        if self.split == "test":
             return self._read_split(part, divided)
         if part == "calibration":
             return None

@@ -45,12 +45,15 @@ class Outcome:
     started_from: str
     measured: dict[str, float]
     split: str = "test"
+    is_new: bool = True
 
     def __str__(self) -> str:
         measured, lines = self.measured, []
         if f"{self.split}/rows" in measured:
             accuracy, f1, rows = (measured[f"{self.split}/{name}"] for name in ("accuracy", "f1", "rows"))
             lines.append(f"{self.split.capitalize()} accuracy {accuracy:.4f} and F1 {f1:.4f} on {rows:,} rows.")
+        if not self.is_new:
+            return "\n".join([*lines, f"An earlier job trained this model, which is in {self.output}."])
         advice = "No rows were left to compare it with the frozen encoder, so test it on some before you rely on it."
         if "held_back/rows" in measured:
             tuned, frozen, rows = (measured[f"held_back/{name}"] for name in ("accuracy", "frozen_accuracy", "rows"))
@@ -133,7 +136,7 @@ class Training:
             if (record := TrainingRecord.read(folder)) and record.about.get("job") == job.about["job"]:
                 model = TransformerEncoder(self.saved_in(folder), best_device(self.trainer))
                 measured = self._tested(model, job.known, job.classes, set(record.seen))
-                return Outcome(folder, self.checkpoint.backbone.name, measured, self.selection.split)
+                return Outcome(folder, self.checkpoint.backbone.name, measured, self.selection.split, is_new=False)
         return None
 
     def saved_in(self, folder: Path) -> Checkpoint:
@@ -177,7 +180,7 @@ class Training:
         if not isinstance(whole.texts[0], str):
             raise LatentOODError("Training takes single texts, not pairs or vectors. Name only a text_column=.")
         train = selection.required_rows("train", known).of_classes(set(whole.classes))
-        if selection.library.is_undivided(selection.source):
+        if selection.split == "test" and selection.library.is_undivided(selection.source):
             held_back = whole.without(set(train.identities))
             if selection.test_share is None and len(train) < ROWS_IN_AN_EPOCH:
                 held_back = held_back.sample(max(len(held_back) // 2, _ROWS_TO_CALIBRATE), 0)
