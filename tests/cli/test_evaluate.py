@@ -100,7 +100,7 @@ def test_paths_need_no_quoting(cli, task, name):
         ("ood_train=sts2", "ood_train 'sts2' is not a preset or a file. Did you mean 'sst2'?"),
         ("detector=mahalnobis", "Did you mean 'mahalanobis'?"),
         ("max_trian=5", "Did you mean 'max_train'?"),
-        ("split=test", "'split' is not a setting of evaluate. See"),
+        ("fold=test", "'fold' is not a setting of evaluate. See"),
         ("calibrate=x.csv", "'calibrate' is not a setting of evaluate. See"),
         ("backbone.max_lenght=9", "Did you mean 'backbone.max_length'?"),
         ("known_classes=[3]", "are 'cards', 'loans', 'transfers'"),
@@ -146,7 +146,7 @@ def test_every_preset_composes_and_names_real_sets():
     for group in ("experiment", "backbone", "trainer", "logger"):
         for file in (CONF / group).glob("*.yaml"):
             config = presets.composed("evaluate", f"{group}={file.stem}")
-            assert {config.in_dist, config.ood_train or "imdb"} <= sets
+            assert {config.in_dist, config.ood_train or "imdb"} <= sets | {"auto"}
 
 
 def test_a_config_that_a_built_in_one_would_shadow_is_refused(cli):

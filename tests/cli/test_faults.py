@@ -52,7 +52,8 @@ def test_stopped_during_extraction(cli, task, passes, number, status):
     resumed, computed = pd.read_csv("run/results.csv"), sum(passes)
     cli(*arguments, "cache_dir=fresh")
     assert 0 < computed < sum(passes) - computed - 80
-    pd.testing.assert_frame_equal(resumed, pd.read_csv("run/results.csv"))
+    untimed = resumed.filter(regex="(?<!_seconds)$")
+    pd.testing.assert_frame_equal(untimed, pd.read_csv("run/results.csv")[untimed.columns])
 
 
 def test_killed_during_training(cli, files, encoder_folder):
@@ -86,8 +87,9 @@ def test_a_full_disk_loses_nothing(cli, fit):
     cli(*fit)
     before = Guard.load("guard")(["lost card"])
     prelude = "import resource; resource.setrlimit(resource.RLIMIT_FSIZE, (150_000, 150_000))"
-    output = cli.process(*fit, "seed=1", prelude=prelude, status=1)
-    assert "Cannot write" in output and "Traceback" not in output
+    for read in ("whole", "start"):  # The first fails on a temporary file, and the second on the guard.
+        output = cli.process(*fit, "seed=1", f"read={read}", prelude=prelude, status=1)
+        assert "Cannot write" in output and "Traceback" not in output
     assert Guard.load("guard")(["lost card"]) == before
     assert not list(Path().rglob("*.partial"))
 

@@ -102,10 +102,10 @@ def report(config: DictConfig, _: Sweep) -> None:
     objective = None if config.objective is None else checked("objective", config.objective, Metric)
     study = Study(runs, read_failures(folder), objective, config.baseline)
     study.require_baseline()
+    report.write(study, output)
     merged = Output(output, kinds.RESULTS).check(names=())
     if "run.json" not in merged and ("results.csv" in merged or not (output / "results.csv").exists()):
         study.write_results(output)  # A run's own results stay, as does a file of the user's.
-    report.write(study, output)
     for table in tables.leading(study):
         table.show()
     print(f"Wrote {output / 'report.html'}")

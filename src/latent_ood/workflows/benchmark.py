@@ -46,7 +46,7 @@ class Task:
         if known == "model" and (record := checkpoint and TrainingRecord.read(checkpoint.folder)):
             known = record.about.get("known_classes", known)
         if isinstance(known, list):
-            known = selection.classes(None)  # By name, though they were given by number.
+            known = replace(selection, known_classes=known).classes(None)  # By name, though they were given by number.
         layout = asdict(selection.library.layout)
         return {
             "in_dist": selection.source.name,
