@@ -1,7 +1,9 @@
-"""Whether a default guard keeps its false-rejection rate, and what it catches.
+"""Whether a guard with read=start keeps its false-rejection rate, and what it catches.
 
 python benchmarks/guarding.py [section ...]
 """
+
+import functools
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,7 @@ from latent_ood.encoders import CachedEncoder
 
 RATES = (0.01, 0.05, 0.1)
 ENCODER = CachedEncoder(Checkpoint.find(Backbone.named("minilm")), CACHE)
+fitted = functools.partial(cached_guard, read="start")
 
 
 def rejected(guard, rows):
@@ -28,7 +31,7 @@ def promise(splits=10):
         whole, shares = corpus(name, "train"), []
         for seed in range(splits):
             order = np.random.default_rng(seed).permutation(len(whole)).tolist()
-            first_day = cached_guard(whole.take(order[:2400]), seed=seed)
+            first_day = fitted(whole.take(order[:2400]), seed=seed)
             guards = (first_day.recalibrated(whole.take(order[2400:3000])), first_day)
             windowed = first_day.windowed
             encoded = windowed.encode(windowed.read(whole.take(order[3000:4000]).texts))
@@ -48,10 +51,10 @@ def catches():
     )
     validation = corpus("clinc150", "calibration")
     guards = {
-        "100 a class, calibrated on validation": cached_guard(train, calibration=validation),
-        "100 a class, calibrated out of fold": cached_guard(train),
-        "10 a class, and nothing else": cached_guard(ten),
-        "no labels, calibrated on validation": cached_guard(train.texts, calibration=validation.texts),
+        "100 a class, calibrated on validation": fitted(train, calibration=validation),
+        "100 a class, calibrated out of fold": fitted(train),
+        "10 a class, and nothing else": fitted(ten),
+        "no labels, calibrated on validation": fitted(train.texts, calibration=validation.texts),
     }
     rows = [
         [name, f"{rejected(guard, inside):.1%}", f"{rejected(guard, outside):.1%}"] for name, guard in guards.items()
@@ -68,7 +71,7 @@ def vectors(seeds=5):
 
     for name in ("clinc_banking", "banking77_oos", "sofmattress", "powerplay11"):
         train, test = (pd.read_parquet(LIBRARY.data_dir / name / f"{split}.parquet") for split in ("train", "test"))
-        guards = (cached_guard(train, backbone=model, seed=seed) for model in (None, embed) for seed in range(seeds))
+        guards = (fitted(train, backbone=model, seed=seed) for model in (None, embed) for seed in range(seeds))
         scores = ([verdict.ood_score for verdict in guard(test.text)] for guard in guards)
         areas = [roc_auc_score(test.label == "oos", own) for own in scores]
         rows.append([name, *(f"{100 * mean:.1f}" for mean in np.reshape(areas, (2, seeds)).mean(1))])

@@ -94,7 +94,10 @@ def with_traffic():
         ("unlabelled", "unlabelled, all in scope", "unlabelled, 95% out", "100 labelled"), NEAR
     ):
         train, test = frame(name, "train"), frame(name, "test")
-        found = [measured(train, test, seed, traffic=traffic_of(name, kind, seed), ood_label="oos") for seed in SEEDS]
+        found = [
+            measured(train, test, seed, traffic=traffic_of(name, kind, seed), ood_label="oos", read="start")
+            for seed in SEEDS
+        ]
         rows[f"{kind}: {name}"] = sum(found) / len(SEEDS)
     show("traffic", rows)
 
@@ -109,7 +112,7 @@ def small_classes():
             shuffled, sizes = train.sample(frac=1, random_state=seed), [4, 4] + [50] * 8
             examples = pd.concat(shuffled[shuffled.label == c][:size] for c, size in zip(classes, sizes, strict=True))
             parts = (test[test.label.isin(part)] for part in (classes[:2], classes[2:]))
-            guard = cached_guard(examples, seed=seed)
+            guard = cached_guard(examples, seed=seed, read="start")
             shares.append([100 * np.mean([verdict.is_ood for verdict in guard(part.text)]) for part in parts])
         rows[name] = pd.Series(np.mean(shares, 0), ["classes of 4", "classes of 50"])
     show("rejected", rows)

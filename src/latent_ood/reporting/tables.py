@@ -1,7 +1,7 @@
 """The tables of a run and of a study."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from statistics import fmean, stdev
 
 from latent_ood.core.objectives import LOWER_IS_BETTER
@@ -12,6 +12,9 @@ from latent_ood.reporting.table import Table
 
 _SEEN = "* The detector was fitted on other rows of this corpus."
 _SAW_OOD = "† It learnt from OOD examples or from traffic."
+
+Cell = list[float]
+"""A value for each seed."""
 
 
 def of_run(run: Run) -> Table:
@@ -62,23 +65,9 @@ def main(study: Study) -> Table:
     """Methods by tasks, or by the OOD sets of the only task. Validation rows show only if there are no others."""
     metric, split = study.objective, min(variant.split for variant in study.variants)
     tasks = {name: variants for name, variants in study.by_task.items() if variants[0].split == split}
-    cells: dict[tuple[str, str], dict[str, list[float]]] = defaultdict(dict)
-    for name, variants in tasks.items():
-        for variant in variants:
-            own = cells[variant.backbone, variant.method + " †" * variant.saw_ood]
-            if len(tasks) == 1 and metric in (*METRICS, "aurc"):
-                for run in variant.runs:
-                    for row in (row for row in run.results if row["ood_test"] in run.whole_sets):
-                        own.setdefault(row["ood_test"], []).extend([row[metric]] if metric in row else [])
-            else:
-                own[name] = variant.values(metric)
-    columns = list(tasks) if len(tasks) > 1 else list(dict.fromkeys(name for own in cells.values() for name in own))
+    columns, values = _values(tasks, metric)
     sign = 1 if metric in LOWER_IS_BETTER else -1
-    values = {key: [own.get(name, []) for name in columns] for key, own in cells.items()}
-    if len(columns) > 1:  # A mean over some of the columns would not compare with one over all.
-        values = {key: [*row, [fmean(map(fmean, row))] if all(row) else []] for key, row in values.items()}
-
-    most = [max(map(len, column)) for column in zip(*values.values(), strict=True)]
+    most_seeds = [max(map(len, column)) for column in zip(*values.values(), strict=True)]
     rows: list[list[str]] = []
     bold, blocks = set(), {}
     for backbone in study.backbones:
@@ -87,29 +76,47 @@ def main(study: Study) -> Table:
         if keys:
             blocks[len(rows)] = backbone
         for x, column in enumerate(zip(*map(values.__getitem__, keys), strict=True), 1):
-            # The seed draws the rows and the classes, so a mean over fewer seeds is of another task.
-            full = max(map(len, column))
-            losses = {
-                y: round(sign * fmean(own), 3) for y, own in enumerate(column, len(rows)) if own and len(own) == full
-            }
-            bold |= {(y, x) for y, loss in losses.items() if loss == min(losses.values())}
-        for key in keys:
-            shown = (
-                _percent(own) + f" (n = {len(own)})" * (0 < len(own) < n)
-                for own, n in zip(values[key], most, strict=True)
-            )
-            rows.append([key[1], *shown])
-    seeds = max(len(variant.runs) for variants in tasks.values() for variant in variants)
-    title = f"{HEADINGS[metric][0].upper()}{HEADINGS[metric][1:]} in percent" + f", on {next(iter(tasks))}" * (
-        len(tasks) == 1
-    )
-    notes = [f"Mean ± standard deviation over {_seeds(tasks.values())}."] * (seeds > 1)
+            bold |= {(len(rows) + y, x) for y in _best_cells(column, sign)}
+        rows += [[key[1], *map(_with_seeds, values[key], most_seeds)] for key in keys]
+
+    title = f"{HEADINGS[metric][0].upper()}{HEADINGS[metric][1:]} in percent"
+    title += f", on {next(iter(tasks))}" * (len(tasks) == 1)
+    notes = [f"Mean ± standard deviation over {_seeds(tasks.values())}."] * (max(most_seeds) > 1)
     notes += ["Bold is the best on a backbone" + (": lower is better." if sign > 0 else ".")]
     notes += ["n counts the seeds where there are fewer."] * any("(n = " in cell for row in rows for cell in row)
     notes += [_SAW_OOD] * any(row[0].endswith("†") for row in rows)
-    return Table(
-        "main", title, ["method", *columns, *["mean"] * (len(columns) > 1)], rows, " ".join(notes), bold, blocks
-    )
+    return Table("main", title, ["method", *columns], rows, " ".join(notes), bold, blocks)
+
+
+def _values(tasks: Mapping[str, Sequence[Variant]], metric: str) -> tuple[list[str], dict[tuple[str, str], list[Cell]]]:
+    """The main table's columns, and the cells of each backbone and method."""
+    cells: dict[tuple[str, str], dict[str, Cell]] = defaultdict(dict)
+    for name, variants in tasks.items():
+        for variant in variants:
+            own = cells[variant.backbone, variant.method + " †" * variant.saw_ood]
+            if len(tasks) == 1 and metric in (*METRICS, "aurc"):
+                for row in (row for run in variant.runs for row in run.results if row["ood_test"] in run.whole_sets):
+                    own.setdefault(row["ood_test"], []).extend([row[metric]] if metric in row else [])
+            else:
+                own[name] = variant.values(metric)
+    columns = list(tasks) if len(tasks) > 1 else list(dict.fromkeys(name for own in cells.values() for name in own))
+    values = {key: [own.get(name, []) for name in columns] for key, own in cells.items()}
+    if len(columns) == 1:
+        return columns, values
+    # A mean over some of the columns would not compare with one over all.
+    with_means = {key: [*row, [fmean(map(fmean, row))] if all(row) else []] for key, row in values.items()}
+    return [*columns, "mean"], with_means
+
+
+def _best_cells(column: Sequence[Cell], sign: int) -> list[int]:
+    """The seed draws the rows and the classes, so a cell with fewer seeds does not compete."""
+    seeds = max(map(len, column))
+    losses = {at: round(sign * fmean(cell), 3) for at, cell in enumerate(column) if cell and len(cell) == seeds}
+    return [at for at, loss in losses.items() if loss == min(losses.values())]
+
+
+def _with_seeds(cell: Cell, most: int) -> str:
+    return _percent(cell) + f" (n = {len(cell)})" * (0 < len(cell) < most)
 
 
 def chosen(study: Study) -> Table:
