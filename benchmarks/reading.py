@@ -3,13 +3,13 @@
 python benchmarks/reading.py [section ...]
 """
 
+import functools
 import random
 import string
 from pathlib import Path
 from pydoc_data.topics import topics
 
 import numpy as np
-import pandas as pd
 import yaml
 from common import CACHE, cached_guard, corpus, frame, print_table, run_sections, seconds
 from sklearn.metrics import roc_auc_score
@@ -107,16 +107,17 @@ def documents():
 
 
 def speed():
-    """Milliseconds for each text, with no cache."""
+    """Milliseconds for each text, with no cache. The two guards take turns, so that a slow spell falls on both."""
     rows = []
-    for name, count in (("banking77", 1000), ("newsgroups", 100)):
+    for name, count, sizes in (("banking77", 400, (1, 100)), ("newsgroups", 60, (20,))):
         train, texts = corpus(name, "train", 600), corpus(name, "test", count).texts
         guards = [Guard.fit(train, read=read, cache_dir=CACHE) for read in ("whole", "start")]
-        for way, judge in (("alone", lambda guard, texts: list(map(guard, texts[:200]))), ("together", Guard.__call__)):
-            timings = pd.DataFrame([seconds(lambda g=g: judge(g, texts), 1) for g in guards] for _ in range(4))  # noqa: B023
-            whole, start = 1000 * timings.min() / (min(count, 200) if way == "alone" else count)
-            rows.append([name, way, f"{whole:.2f}", f"{start:.2f}", f"{whole / start:.2f}"])
-    print_table(["texts", "judged", "read=whole", "read=start", "ratio"], rows)
+        for size in sizes:
+            batches = [texts[start : start + size] for start in range(0, count, size)]
+            timings = [[seconds(functools.partial(guard, batch), 2) for guard in guards] for batch in batches]
+            whole, start = 1000 * np.sum(timings, 0) / count
+            rows.append([name, size, f"{whole:.2f}", f"{start:.2f}", f"{whole / start:.2f}"])
+    print_table(["texts", "at once", "read=whole", "read=start", "ratio"], rows)
 
 
 if __name__ == "__main__":
