@@ -12,7 +12,7 @@ from latent_ood.core.conf import presets_of, read_yaml
 
 DEFAULT_MAX_LENGTH = 512
 # These say where the model is or how fast it runs; every other setting changes the latents.
-_NOT_IN_KEY = ("name", "revision", "token_budget", "trust_remote_code")
+WITHOUT_EFFECT = ("name", "revision", "token_budget", "trust_remote_code")
 
 
 @dataclass(frozen=True)
@@ -58,5 +58,5 @@ class Backbone:
         return cls(**given)
 
     def cache_key(self, fingerprint: str) -> str:
-        settings = {name: value for name, value in asdict(self).items() if name not in _NOT_IN_KEY}
+        settings = {name: value for name, value in asdict(self).items() if name not in WITHOUT_EFFECT}
         return json.dumps({"model": fingerprint, **settings}, sort_keys=True)

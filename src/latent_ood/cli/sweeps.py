@@ -80,7 +80,7 @@ class Sweep:
         from latent_ood.core.progress import JOB
 
         self._drop_settings_of_other_options(config)
-        named = JOB.set(f"[job {HydraConfig.get().job.num + 1} of {self.jobs}] ")
+        named = JOB.set(self._job_tag())
         try:
             swept = (f"{key}={value}" for key, value in job_overrides().items() if self.options.get(key) != [""])
             print(JOB.get() + " ".join(swept), file=sys.stderr)
@@ -93,7 +93,7 @@ class Sweep:
         from latent_ood.reporting.runs import Failure
 
         message = str(error) if isinstance(error, LatentOODError) else "".join(traceback.format_exception(error))
-        print(f"[job {HydraConfig.get().job.num + 1} of {self.jobs}] Failed: {message}", file=sys.stderr)
+        print(f"{self._job_tag()}Failed: {message}", file=sys.stderr)
         with suppress(LatentOODError):
             Failure(self.name, job_overrides(), message.strip().splitlines()[-1]).write(job_folder())
 
@@ -128,6 +128,9 @@ class Sweep:
             raise LatentOODError("\n".join([f"{len(failed)} of {self.jobs} jobs failed:", *lines]))
         elif runs:
             study.require_baseline()
+
+    def _job_tag(self) -> str:
+        return f"[job {HydraConfig.get().job.num + 1} of {self.jobs}] "
 
     def _drop_settings_of_other_options(self, config: DictConfig) -> None:
         """In `detector=mine,mahalanobis detector.gamma=1,2`, the setting is meant for the options that have it."""

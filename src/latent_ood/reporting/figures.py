@@ -19,7 +19,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from latent_ood.metrics import precision_recall_curve, risk_coverage_curve, roc_curve
-from latent_ood.reporting.runs import Run, is_wrong, scores_of
+from latent_ood.reporting.runs import Run, is_wrong, rows_against, scores_of
 from latent_ood.reporting.study import Study, Variant
 
 _MOST_LINES, _MOST_PANELS = 8, 12
@@ -153,7 +153,7 @@ def _of_scores(curve: Callable[..., Any]) -> Callable[[Run, str], Any]:
 
 
 def _risk_and_coverage(run: Run, name: str) -> Any:
-    rows = run.scores[~run.scores.is_ood | (run.scores.dataset == name)]
+    rows = rows_against(run.scores, name)
     places = torch.linspace(0, len(rows) - 1, 200).long().unique()
     return tuple(values[places] for values in risk_coverage_curve(scores_of(rows), is_wrong(rows)))
 

@@ -126,6 +126,11 @@ class Failure:
         return " ".join(f"{key}={value}" for key, value in self.overrides.items() if not key.startswith("hydra"))
 
 
+def rows_against(scores: pd.DataFrame, name: str) -> pd.DataFrame:
+    """The in-distribution rows, and those of the OOD set `name`."""
+    return scores[~scores.is_ood | (scores.dataset == name)]
+
+
 def scores_of(rows: pd.DataFrame) -> Tensor:
     return torch.tensor(rows.score.to_numpy())
 

@@ -5,7 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from pathlib import Path
 from statistics import fmean, mode
 from typing import Any
@@ -63,6 +63,7 @@ class Study:
         baseline: str | None = None,
     ) -> None:
         self.runs, self.failed, self.baseline = runs, failed, baseline
+        self._methods = cache(self._method_labels)  # Each variant asks, and the answer takes in every run.
         choosing = [run for run in runs if run["split"] == "validation"] or runs
         self.objective = objective or mode([run.about.get("objective", "auroc") for run in choosing] or ["auroc"])
         jobs = [*(run.about["overrides"] for run in runs), *(failure.overrides for failure in failed)]
@@ -99,7 +100,7 @@ class Study:
 
     def label(self, variant: Variant, without: Collection[str] = ()) -> str:
         """What to call it among the variants of one task, with nothing said of the settings `without`."""
-        method = self._methods(without)[self.runs.index(variant.runs[0])] if without else variant.method
+        method = self._methods(tuple(without))[self.runs.index(variant.runs[0])] if without else variant.method
         return method if len(self.backbones) == 1 else f"{method} on {variant.backbone}"
 
     def baseline_among(self, variants: Sequence[Variant]) -> Variant | None:
@@ -146,7 +147,7 @@ class Study:
     def _backbones(self) -> list[str]:
         return _labels([run.settings["backbone"] for run in self.runs], "model")
 
-    def _methods(self, without: Collection[str] = ()) -> list[str]:
+    def _method_labels(self, without: Collection[str] = ()) -> list[str]:
         methods = [_without(run.settings["method"], without) for run in self.runs]
         return _labels(methods, "detector", [key for key in _NAMED_BY_VALUE if _differs(methods, key, bool)])
 

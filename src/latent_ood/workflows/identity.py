@@ -12,11 +12,10 @@ import xxhash
 
 from latent_ood.backbone.checkpoint import Checkpoint
 from latent_ood.backbone.record import TrainingRecord
-from latent_ood.backbone.settings import Backbone
+from latent_ood.backbone.settings import WITHOUT_EFFECT, Backbone
 from latent_ood.core.component import Component
 from latent_ood.storage.files import checksum
 
-_NO_EFFECT = ("name", "revision", "token_budget", "trust_remote_code")
 # In a training record these say what the task was, not how the model was made.
 _OF_THE_TASK = ("in_dist", "backbone", "seed", "job", "known_classes", "fingerprint")
 
@@ -48,7 +47,7 @@ def backbone_settings(checkpoint: Checkpoint | None) -> dict[str, Any]:
         return {"model": "vectors"}
     usual = {field.name: field.default for field in fields(Backbone)}
     given = asdict(checkpoint.backbone).items()
-    settings = {key: value for key, value in given if key not in _NO_EFFECT and value != usual[key]}
+    settings = {key: value for key, value in given if key not in WITHOUT_EFFECT and value != usual[key]}
     if not (record := TrainingRecord.read(checkpoint.folder)):
         return {"model": Path(checkpoint.backbone.name).name, **settings, "_weights": checkpoint.fingerprint}
     training = {key: value for key, value in training_settings(checkpoint).items() if key != "train_seed"}

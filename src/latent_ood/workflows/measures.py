@@ -8,12 +8,12 @@ import pandas as pd
 import torch
 
 from latent_ood import metrics
-from latent_ood.reporting.runs import is_wrong, scores_of
+from latent_ood.reporting.runs import is_wrong, rows_against, scores_of
 
 
 def of_set(scores: pd.DataFrame, name: str) -> dict[str, Any]:
     """The in-distribution rows against the OOD set `name`."""
-    rows = scores[~scores.is_ood | (scores.dataset == name)]
+    rows = rows_against(scores, name)
     inside, outside = scores_of(rows[~rows.is_ood]), scores_of(rows[rows.is_ood])
     low, high = metrics.auroc_interval(inside, outside)
     measured = asdict(metrics.measure(inside, outside))
@@ -21,7 +21,7 @@ def of_set(scores: pd.DataFrame, name: str) -> dict[str, Any]:
 
 
 def aurc_of_set(scores: pd.DataFrame, name: str) -> float:
-    rows = scores[~scores.is_ood | (scores.dataset == name)]
+    rows = rows_against(scores, name)
     return metrics.aurc(scores_of(rows), is_wrong(rows))
 
 
